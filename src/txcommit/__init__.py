@@ -1,0 +1,1 @@
+"""Commit changes to many source files as one durable transaction."""

@@ -1,0 +1,1 @@
+"""Pure functions from bytes and an edit to bytes. Nothing here does I/O."""

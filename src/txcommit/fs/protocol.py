@@ -1,0 +1,188 @@
+"""The one seam between txcommit and the operating system.
+
+Every call works on a name inside an open folder and never follows a link, so that a path that was
+checked cannot be redirected afterwards. Failures are `OSError` with a POSIX errno; a feature that
+the file system lacks is `ENOTSUP`, and then nothing has changed.
+
+What survives a crash:
+
+1. A file's data, size and metadata, once `sync` has returned for the file.
+2. A folder's entries, once `sync` has returned for that folder. A file's sync does not secure its
+   name, and a folder's sync does not secure its files or its own name.
+3. Of everything else, any subset. `rename`, `replace` and `exchange` survive whole or not at all.
+4. After a failed `sync`, the file's unsynced data may be gone for good although reads still
+   show it and the next `sync` succeeds. Only writing it again helps.
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Literal, NamedTuple, Protocol
+
+Handle = int
+Feature = Literal["exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"]
+
+
+class Stat(Protocol):
+    """The part of `os.stat_result` that txcommit uses."""
+
+    @property
+    def st_mode(self) -> int: ...
+    @property
+    def st_ino(self) -> int: ...
+    @property
+    def st_dev(self) -> int: ...
+    @property
+    def st_nlink(self) -> int: ...
+    @property
+    def st_uid(self) -> int: ...
+    @property
+    def st_gid(self) -> int: ...
+    @property
+    def st_size(self) -> int: ...
+    @property
+    def st_mtime_ns(self) -> int: ...
+    @property
+    def st_ctime_ns(self) -> int: ...
+
+
+class Volume(NamedTuple):
+    """A file system's name, and the features that it lacks or cannot be shown to have."""
+
+    name: str
+    lacks: frozenset[Feature]
+
+
+class FileSystem(Protocol):
+    # Finding and opening. Whoever gets a handle closes it.
+
+    def resolve(self, path: str) -> str:
+        """The absolute path with every link followed. Missing parts are kept as written."""
+
+    def open_path(self, path: str) -> Handle:
+        """Open the folder at an absolute path. A link in any part is `ELOOP` or `ENOTDIR`."""
+
+    def open_folder(self, folder: Handle, name: str) -> Handle:
+        """Open a folder; `.` opens `folder` again. A link is `ELOOP` or `ENOTDIR`."""
+
+    def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
+        """Open an existing file, never blocking. A link is `ELOOP`."""
+
+    def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
+        """Create a file, open to read and write, as a plain `open` would. Else `EEXIST`."""
+
+    def close(self, handle: Handle) -> None:
+        """Close the handle and release its lock."""
+
+    # Looking.
+
+    def stat(self, folder: Handle, name: str) -> Stat | None:
+        """The entry itself, or None where there is none."""
+
+    def fstat(self, handle: Handle) -> Stat: ...
+
+    def list_folder(self, folder: Handle) -> list[str]: ...
+
+    def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
+        """`size` bytes from `offset`; fewer only at the end of the file."""
+
+    def read_link(self, folder: Handle, name: str) -> str: ...
+
+    def has_writer(self, file: Handle) -> bool:
+        """Whether anybody has this read-only handle's file open to write. False if unknowable."""
+
+    def may_write(self, folder: Handle) -> bool:
+        """Whether this process may add and remove the folder's entries."""
+
+    def mount(self, handle: Handle) -> Hashable:
+        """Equal for two handles when a rename can reach from one to the other."""
+
+    def inheritance(self, folder: Handle) -> Hashable:
+        """Equal for two folders when a new file gets the same group and ACL in both."""
+
+    def identity(self, handle: Handle) -> str:
+        """Names this inode across restarts. A copy never has it, even with a reused number."""
+
+    def volume(self, folder: Handle) -> Volume: ...
+
+    def name_key(self, folder: Handle) -> Callable[[str], str] | None:
+        """Maps all spellings of a name to one key. None where names are compared exactly."""
+
+    def check_name(self, name: str) -> str | None:
+        """Why this system cannot give a file that name, or None if it can."""
+
+    # Changing a file. Nothing is durable before `sync`.
+
+    def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
+        """Write all of `data`, or raise having written any part of it."""
+
+    def truncate(self, file: Handle, size: int) -> None: ...
+
+    def set_mode(self, handle: Handle, mode: int) -> None: ...
+
+    def set_owner(self, handle: Handle, uid: int, gid: int) -> None: ...
+
+    def set_mtime(self, handle: Handle, mtime_ns: int) -> None: ...
+
+    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        """Give `target` the source's owner, ACL and extended attributes, and `mode`.
+
+        `EPERM` means that some of them are not this process's to give.
+        """
+
+    # Changing a folder. Nothing is durable before `sync`.
+
+    def make_folder(self, folder: Handle, name: str, mode: int) -> None: ...
+
+    def make_link(self, folder: Handle, name: str, target: str) -> None:
+        """Create a symbolic link, which is durable with its folder."""
+
+    def hard_link(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None: ...
+
+    def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        """Move an entry of any kind. Never replaces another: that is `EEXIST`."""
+
+    def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        """Move a file or link over whatever file or link is there, or respell any entry."""
+
+    def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        """Swap two existing entries of any kinds in one step."""
+
+    def displace(
+        self, folder: Handle, name: str, to_folder: Handle, to_name: str, backup: str
+    ) -> None:
+        """Move the file `to_name` to `backup` in `folder`, then the file `name` to `to_name`.
+
+        For systems where this call is what keeps a file's metadata; elsewhere `ENOTSUP`. It is
+        two steps: a crash or an error may leave only the first one done.
+        """
+
+    def remove(self, folder: Handle, name: str) -> None:
+        """Remove a file or link."""
+
+    def remove_folder(self, folder: Handle, name: str) -> None:
+        """Remove an empty folder."""
+
+    # Durability.
+
+    def start_writeback(self, file: Handle) -> None:
+        """A hint that `sync` will follow. It secures nothing."""
+
+    def sync(self, handles: Iterable[Handle]) -> None:
+        """One barrier: secure these files and folders, in any order, and close each handle.
+
+        Handles are drawn a few at a time, so a generator can open any number of them.
+        """
+
+    def sync_data(self, file: Handle) -> None:
+        """Secure one file's data and size, and leave it open."""
+
+    # Locks, time and chance, so that a simulation replays exactly.
+
+    def try_lock(self, file: Handle) -> bool:
+        """Take the file's exclusive lock, held against every other handle until `close`."""
+
+    def now_ns(self) -> int: ...
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def token(self) -> str:
+        """Sixteen random hexadecimal digits."""
