@@ -1,1 +1,20 @@
 """The only code that calls the operating system."""
+
+import functools
+import sys
+
+from txcommit.fs.protocol import Feature, FileSystem, Handle, Stat, Volume
+
+__all__ = ["Feature", "FileSystem", "Handle", "Stat", "Volume", "native"]
+
+
+@functools.cache
+def native() -> FileSystem:
+    """This machine's file system."""
+    if sys.platform == "linux":
+        from txcommit.fs.linux import LinuxFileSystem
+
+        return LinuxFileSystem()
+    from txcommit.fs.posix import PosixFileSystem
+
+    return PosixFileSystem()

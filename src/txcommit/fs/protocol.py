@@ -141,7 +141,8 @@ class FileSystem(Protocol):
         """Move an entry of any kind. Never replaces another: that is `EEXIST`."""
 
     def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
-        """Move a file or link over whatever file or link is there, or respell any entry."""
+        """Move an entry of any kind to a free name or another spelling of its own, or move a
+        file or link over a file or link."""
 
     def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         """Swap two existing entries of any kinds in one step."""

@@ -1,0 +1,196 @@
+"""What Linux adds to POSIX: exchange, leases, early write-back, mount ids and birth times."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import signal
+import stat
+import struct
+import sys
+from collections.abc import Callable, Hashable
+
+from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported
+from txcommit.fs.protocol import Feature, Handle, Volume
+
+assert sys.platform == "linux"
+
+_AT_FDCWD = -100
+_AT_EMPTY_PATH = 0x1000
+_RENAME_NOREPLACE = 1
+_RENAME_EXCHANGE = 2
+_SYNC_FILE_RANGE_WRITE = 2
+_SYS_OPENAT2 = 437
+_RESOLVE_NO_SYMLINKS = 0x04
+_OPEN_HOW = struct.pack("QQQ", os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_STATX_INO = 0x100
+_STATX_BTIME = 0x800
+_STATX_MNT_ID = 0x1000
+# Of struct statx: mask, inode, birth seconds and nanoseconds, device major and minor, mount id.
+_STATX = struct.Struct("=I28xQ40xqI44xIIQ")
+_FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
+_FS_CASEFOLD_FL = 0x40000000
+
+_ACCESS_ACL = "system.posix_acl_access"
+# The kernel derives these from the content, so the old file's would be wrong on the new one.
+_DERIVED_ATTRIBUTES = ("security.ima", "security.evm")
+
+_ALL: frozenset[Feature] = frozenset(
+    {"exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"}
+)
+_FAT = _ALL - {"leases", "folder_sync"}
+_LOCAL = {
+    0xEF53: Volume("ext4", frozenset()),
+    0x58465342: Volume("xfs", frozenset()),
+    0x9123683E: Volume("btrfs", frozenset()),
+    0xF2F52010: Volume("f2fs", frozenset()),
+    0x01021994: Volume("tmpfs", frozenset()),
+    0x794C7630: Volume("overlayfs", frozenset()),
+}
+_OTHERS = {
+    0x6969: Volume("nfs", frozenset({"exchange", "leases", "identity"})),
+    0xFF534D42: Volume("smb", _ALL),
+    0xFE534D42: Volume("smb", _ALL),
+    0x01021997: Volume("9p", _ALL),
+    0x65735546: Volume("fuse", _ALL),
+    0x4D44: Volume("fat", _FAT),
+    0x2011BAB0: Volume("exfat", _FAT),
+}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.sync_file_range.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
+_libc.syscall.restype = ctypes.c_long
+# musl has had a wrapper only since 1.2.6.
+_renameat2 = getattr(_libc, "renameat2", None)
+
+
+def _last_error(name: str | None = None) -> OSError:
+    number = ctypes.get_errno()
+    return OSError(number, os.strerror(number), name)
+
+
+def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_name: str) -> bool:
+    """False where the file system, or a sandbox, does not know the flag."""
+    if _renameat2 is None:
+        return False
+    if _renameat2(folder, os.fsencode(name), to_folder, os.fsencode(to_name), flag) == 0:
+        return True
+    if ctypes.get_errno() in LACKING:
+        return False
+    raise _last_error(to_name)
+
+
+def _statx(handle: Handle, mask: int) -> tuple[int, ...]:
+    buffer = ctypes.create_string_buffer(256)
+    if _libc.statx(handle, b"", _AT_EMPTY_PATH, mask, buffer):
+        raise _last_error()
+    return _STATX.unpack_from(buffer)
+
+
+def _magic(handle: Handle) -> int:
+    buffer = ctypes.create_string_buffer(256)
+    if _libc.fstatfs(handle, buffer):
+        raise _last_error()
+    return ctypes.c_ulong.from_buffer(buffer).value & 0xFFFFFFFF
+
+
+def _attribute_names(handle: Handle) -> list[str]:
+    try:
+        return os.listxattr(handle)
+    except OSError as error:
+        if error.errno in LACKING:
+            return []
+        raise
+
+
+class LinuxFileSystem(PosixFileSystem):
+    def open_path(self, path: str) -> Handle:
+        size = ctypes.c_size_t(len(_OPEN_HOW))
+        handle: int = _libc.syscall(_SYS_OPENAT2, _AT_FDCWD, os.fsencode(path), _OPEN_HOW, size)
+        if handle >= 0:
+            return handle
+        # Before Linux 5.6, under an old seccomp profile, or past PATH_MAX: one name at a time.
+        if ctypes.get_errno() in (errno.ENOSYS, errno.EPERM, errno.ENAMETOOLONG):
+            return super().open_path(path)
+        raise _last_error(path)
+
+    def has_writer(self, file: Handle) -> bool:
+        # A broken lease signals its holder, and the default, SIGIO, would kill us.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except BlockingIOError:
+            # These two also say EAGAIN whenever the server has not delegated the file.
+            return self.volume(file).name not in ("nfs", "smb")
+        except OSError:  # Not the owner, or no leases here.
+            return False
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        return False
+
+    def mount(self, handle: Handle) -> Hashable:
+        mask, _, _, _, major, minor, mount_id = _statx(handle, _STATX_MNT_ID)
+        if not mask & _STATX_MNT_ID:
+            return major, minor
+        # A rename cannot leave a btrfs subvolume, which has its own device number. On overlayfs
+        # a file's number may be its layer's, so only there is the mount id left to decide.
+        return (mount_id, major, minor) if major == 0 and self._on_btrfs(handle) else mount_id
+
+    def _on_btrfs(self, handle: Handle) -> bool:
+        return self.volume(handle).name == "btrfs"
+
+    def inheritance(self, folder: Handle) -> Hashable:
+        status = os.fstat(folder)
+        names = _attribute_names(folder)
+        return (
+            status.st_gid if status.st_mode & stat.S_ISGID else None,
+            *(
+                os.getxattr(folder, name) if name in names else None
+                for name in ("system.posix_acl_default", "system.nfs4_acl", "security.selinux")
+            ),
+        )
+
+    def identity(self, handle: Handle) -> str:
+        mask, inode, seconds, nanoseconds, *_ = _statx(handle, _STATX_INO | _STATX_BTIME)
+        return f"{inode}:{seconds}.{nanoseconds}" if mask & _STATX_BTIME else f"{inode}:"
+
+    def volume(self, folder: Handle) -> Volume:
+        magic = _magic(folder)
+        return _LOCAL.get(magic) or _OTHERS.get(magic) or Volume(f"{magic:#x}", _ALL)
+
+    def name_key(self, folder: Handle) -> Callable[[str], str] | None:
+        if _magic(folder) not in _LOCAL:
+            return super().name_key(folder)
+        try:
+            flags = fcntl.ioctl(folder, _FS_IOC_GETFLAGS, bytes(8))
+        except OSError:  # No flags here, so no case folding either.
+            return None
+        return fold_name if struct.unpack_from("I", flags)[0] & _FS_CASEFOLD_FL else None
+
+    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
+        wanted, found = _attribute_names(source), _attribute_names(target)
+        if not wanted and not found:
+            return False
+        for name in found:
+            if name not in wanted and name.startswith("system.posix_acl"):
+                os.removexattr(target, name)
+        # The ACL goes last: it may take away the write permission that the others need.
+        for name in sorted(wanted, key=_ACCESS_ACL.__eq__):
+            if name not in _DERIVED_ATTRIBUTES:
+                value = os.getxattr(source, name)
+                if name not in found or os.getxattr(target, name) != value:
+                    os.setxattr(target, name, value)
+        return True
+
+    def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        if not _rename_with(_RENAME_NOREPLACE, folder, name, to_folder, to_name):
+            super().rename(folder, name, to_folder, to_name)
+
+    def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        if not _rename_with(_RENAME_EXCHANGE, folder, name, to_folder, to_name):
+            raise unsupported("exchange")
+
+    def start_writeback(self, file: Handle) -> None:
+        _libc.sync_file_range(file, 0, 0, _SYNC_FILE_RANGE_WRITE)
+
+    def sync_data(self, file: Handle) -> None:
+        os.fdatasync(file)

@@ -1,0 +1,252 @@
+"""The seam on any POSIX system. Linux and macOS add what they have beyond it."""
+
+import errno
+import os
+import stat
+import time
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable
+
+from txcommit.fs.parallel import flush_all
+from txcommit.fs.protocol import Handle, Stat, Volume
+
+NAME_MAX_BYTES = 255
+# How file systems say that they lack a feature. rename(2) and fsync(2) use EINVAL for it.
+LACKING = frozenset({errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS, errno.EINVAL})
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+# Passing through a folder should need no right to list it.
+_PASSAGE = _FOLDER | getattr(os, "O_PATH", 0)
+
+_locked: set[Handle] = set()
+
+
+def _drop_inherited_locks() -> None:
+    """A forked child shares its parent's locks, and would keep them after the parent's death."""
+    if _locked:
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        for handle in _locked:
+            os.dup2(nothing, handle, inheritable=False)
+        os.close(nothing)
+        _locked.clear()
+
+
+os.register_at_fork(after_in_child=_drop_inherited_locks)
+
+
+def unsupported(feature: str) -> OSError:
+    return OSError(errno.ENOTSUP, f"The file system lacks {feature}")
+
+
+def fold_name(name: str) -> str:
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
+
+
+class PosixFileSystem:
+    def resolve(self, path: str) -> str:
+        return os.path.realpath(path)
+
+    def open_path(self, path: str) -> Handle:
+        folder = os.open("/", _PASSAGE)
+        try:
+            for name in filter(None, path.split("/")):
+                parent, folder = folder, os.open(name, _PASSAGE, dir_fd=folder)
+                os.close(parent)
+            return self.open_folder(folder, ".")
+        finally:
+            os.close(folder)
+
+    def open_folder(self, folder: Handle, name: str) -> Handle:
+        return os.open(name, _FOLDER, dir_fd=folder)
+
+    def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
+        return os.open(name, _FILE | (os.O_RDWR if write else os.O_RDONLY), dir_fd=folder)
+
+    def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
+        return os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+
+    def close(self, handle: Handle) -> None:
+        _locked.discard(handle)
+        os.close(handle)
+
+    def stat(self, folder: Handle, name: str) -> Stat | None:
+        try:
+            return os.lstat(name, dir_fd=folder)
+        except FileNotFoundError:
+            return None
+
+    def fstat(self, handle: Handle) -> Stat:
+        return os.fstat(handle)
+
+    def list_folder(self, folder: Handle) -> list[str]:
+        return os.listdir(folder)
+
+    def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
+        data = os.pread(file, size, offset)
+        while len(data) < size and (more := os.pread(file, size - len(data), offset + len(data))):
+            data += more
+        return data
+
+    def read_link(self, folder: Handle, name: str) -> str:
+        return os.readlink(name, dir_fd=folder)
+
+    def has_writer(self, file: Handle) -> bool:
+        return False
+
+    def may_write(self, folder: Handle) -> bool:
+        return os.access(".", os.W_OK | os.X_OK, dir_fd=folder, effective_ids=True)
+
+    def mount(self, handle: Handle) -> Hashable:
+        return os.fstat(handle).st_dev
+
+    def inheritance(self, folder: Handle) -> Hashable:
+        # The BSDs give a new file its folder's group, setgid or not.
+        return os.fstat(folder).st_gid
+
+    def identity(self, handle: Handle) -> str:
+        status = os.fstat(handle)
+        return f"{status.st_ino}:{getattr(status, 'st_birthtime', '')}"
+
+    def volume(self, folder: Handle) -> Volume:
+        return Volume("posix", frozenset({"exchange", "leases"}))
+
+    def name_key(self, folder: Handle) -> Callable[[str], str] | None:
+        """Ask for an existing name in the other case, here or further up this file system."""
+        names = set(os.listdir(folder))
+        for name in names:
+            other = name.swapcase()
+            if name.isascii() and other != name:
+                return fold_name if other not in names and self.stat(folder, other) else None
+        if not os.access("..", os.R_OK, dir_fd=folder, effective_ids=True):
+            return None
+        parent = self.open_folder(folder, "..")
+        try:
+            here, above = os.fstat(folder), os.fstat(parent)
+            at_top = here.st_dev != above.st_dev or here.st_ino == above.st_ino
+            return None if at_top else self.name_key(parent)
+        finally:
+            os.close(parent)
+
+    def check_name(self, name: str) -> str | None:
+        try:
+            size = len(os.fsencode(name))
+        except UnicodeEncodeError:
+            return "the system cannot encode it"
+        return f"it is longer than {NAME_MAX_BYTES} bytes" if size > NAME_MAX_BYTES else None
+
+    def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
+        written = os.pwrite(file, data, offset)
+        while written < len(data):
+            written += os.pwrite(file, memoryview(data)[written:], offset + written)
+
+    def truncate(self, file: Handle, size: int) -> None:
+        os.ftruncate(file, size)
+
+    def set_mode(self, handle: Handle, mode: int) -> None:
+        os.fchmod(handle, mode)
+
+    def set_owner(self, handle: Handle, uid: int, gid: int) -> None:
+        os.fchown(handle, uid, gid)
+
+    def set_mtime(self, handle: Handle, mtime_ns: int) -> None:
+        os.utime(handle, ns=(time.time_ns(), mtime_ns))
+
+    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        wanted, found = os.fstat(source), os.fstat(target)
+        try:
+            # In this order: a change of owner clears setuid, and an ACL changes the mode.
+            if wanted.st_uid != found.st_uid or wanted.st_gid != found.st_gid:
+                os.fchown(target, wanted.st_uid, wanted.st_gid)
+            if self._copy_attributes(source, target) or stat.S_IMODE(found.st_mode) != mode:
+                os.fchmod(target, mode)
+        except OSError as error:
+            if error.errno in LACKING or error.errno == errno.EACCES:
+                raise OSError(errno.EPERM, error.strerror) from error
+            raise
+
+    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
+        """Make the target's ACL and extended attributes the source's. True if any was touched."""
+        return False
+
+    def make_folder(self, folder: Handle, name: str, mode: int) -> None:
+        os.mkdir(name, mode, dir_fd=folder)
+
+    def make_link(self, folder: Handle, name: str, target: str) -> None:
+        os.symlink(target, name, dir_fd=folder)
+
+    def hard_link(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        try:
+            os.link(name, to_name, src_dir_fd=folder, dst_dir_fd=to_folder, follow_symlinks=False)
+        except OSError as error:
+            # link(2) says EPERM both where there are none and where this user may not make one.
+            if error.errno in LACKING or error.errno in (errno.EPERM, errno.EMLINK):
+                raise unsupported("hard links") from error
+            raise
+
+    def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        # Without a rename that refuses to replace, a hard link is the call that does refuse.
+        try:
+            self.hard_link(folder, name, to_folder, to_name)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            if self.stat(to_folder, to_name):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), to_name) from None
+            self.replace(folder, name, to_folder, to_name)
+        else:
+            self.remove(folder, name)
+
+    def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        os.rename(name, to_name, src_dir_fd=folder, dst_dir_fd=to_folder)
+
+    def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        raise unsupported("exchange")
+
+    def displace(
+        self, folder: Handle, name: str, to_folder: Handle, to_name: str, backup: str
+    ) -> None:
+        raise unsupported("a replacement with a backup")
+
+    def remove(self, folder: Handle, name: str) -> None:
+        os.unlink(name, dir_fd=folder)
+
+    def remove_folder(self, folder: Handle, name: str) -> None:
+        os.rmdir(name, dir_fd=folder)
+
+    def start_writeback(self, file: Handle) -> None:
+        pass
+
+    def sync(self, handles: Iterable[Handle]) -> None:
+        flush_all(self._flush_and_close, handles)
+
+    def _flush_and_close(self, handle: Handle) -> None:
+        try:
+            os.fsync(handle)
+        except OSError as error:
+            # Some file systems cannot sync a folder; `volume` says so.
+            if error.errno not in LACKING or not stat.S_ISDIR(os.fstat(handle).st_mode):
+                raise
+        finally:
+            os.close(handle)
+
+    def sync_data(self, file: Handle) -> None:
+        os.fsync(file)
+
+    def try_lock(self, file: Handle) -> bool:
+        # Imported here because it loads asyncio, which a program that only reads never needs.
+        from filelock import lock_descriptor
+
+        if not lock_descriptor(file, blocking=False):
+            return False
+        _locked.add(file)
+        return True
+
+    def now_ns(self) -> int:
+        return time.time_ns()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def token(self) -> str:
+        return os.urandom(8).hex()

@@ -1,0 +1,182 @@
+"""The public types. Plain frozen dataclasses, so that msgspec and pydantic both read them."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Literal
+
+ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
+Resolution = Literal["restore", "finish", "keep"]
+
+
+class Absent(enum.Enum):
+    ABSENT = "absent"
+
+    def __repr__(self) -> str:
+        return "txcommit.ABSENT"
+
+
+ABSENT = Absent.ABSENT
+"""For `expected=`: the path must not exist."""
+
+
+def moment(time_ns: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_ns // 1000)
+
+
+@dataclass(frozen=True)
+class Limits:
+    file_bytes: int = 256 << 20
+    transaction_bytes: int = 1 << 30
+    paths: int = 200_000
+
+
+@dataclass(frozen=True)
+class HistoryLimits:
+    commits: int = 100
+    total_bytes: int = 256 << 20
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file as it was read. `version` depends on the bytes alone."""
+
+    path: str
+    data: bytes = field(repr=False)
+    version: str
+    _decode: Callable[[bytes], str] = field(repr=False, compare=False)
+
+    @cached_property
+    def text(self) -> str:
+        return self._decode(self.data)
+
+
+@dataclass(frozen=True)
+class PreviewFile:
+    path: str
+    kind: ChangeKind
+    added: int
+    removed: int
+    old_path: str | None = None
+    binary: bool = False
+    link: bool = False
+    old_mode: int | None = None
+    new_mode: int | None = None
+    other_hard_links: int = 0
+    """How many other names share the old file. They keep the old content."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    files: tuple[PreviewFile, ...]
+    folders_created: tuple[str, ...]
+    folders_deleted: tuple[str, ...]
+    digest: str
+    revision: int
+    _render: Callable[[], bytes] = field(repr=False, compare=False)
+
+    @cached_property
+    def diff_bytes(self) -> bytes:
+        return self._render()
+
+    @property
+    def diff(self) -> str:
+        return self.diff_bytes.decode("utf-8", "surrogateescape")
+
+
+@dataclass(frozen=True)
+class CommittedFile:
+    path: str
+    kind: ChangeKind
+    version: str | None
+    """None for a deleted file."""
+    old_path: str | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    id: str
+    key: str | None
+    files: tuple[CommittedFile, ...]
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Literal["committed", "not_committed", "pending", "unknown"]
+    receipt: Receipt | None = None
+    since: datetime | None = None
+    """How far back keys are remembered."""
+
+
+@dataclass(frozen=True)
+class RecoveryFile:
+    path: str
+    state: Literal["old", "new", "changed", "torn", "preserved"]
+
+
+@dataclass(frozen=True)
+class RecoveryEntry:
+    id: str
+    state: Literal[
+        "in_progress",
+        "pending",
+        "conflict",
+        "corrupt",
+        "foreign",
+        "outside_authority",
+        "version_unsupported",
+        "unreadable",
+        "journal_missing",
+        "preserved",
+    ]
+    code: str | None
+    """The error that a commit would get. None where commits go ahead."""
+    workspace: str | None
+    """None outside the host's authority."""
+    action: str
+    next_step: str | None = None
+    files: tuple[RecoveryFile, ...] = ()
+    preserved: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PolicySummary:
+    roots: tuple[str, ...]
+    protect: tuple[str, ...]
+    allow: tuple[str, ...]
+    read_only: bool
+    require_read: bool
+    approval: bool
+    checks: tuple[str, ...]
+    limits: Limits
+    history: HistoryLimits | None
+
+
+@dataclass(frozen=True)
+class LiveHost:
+    id: str
+    pid: int
+    workspaces: tuple[str, ...]
+    """Those inside this host's authority."""
+
+
+@dataclass(frozen=True)
+class VolumeStatus:
+    path: str
+    file_system: str
+    weaker: tuple[str, ...]
+    """The promises that may be weaker here, each with its reason."""
+
+
+@dataclass(frozen=True)
+class ServerStatus:
+    version: str
+    format_version: int
+    host_id: str
+    policy: PolicySummary
+    live_hosts: tuple[LiveHost, ...]
+    volumes: tuple[VolumeStatus, ...]
+    recovery: tuple[RecoveryEntry, ...]
