@@ -1,0 +1,1 @@
+"""Crash-test txcommit, or a host built on it, on a simulated file system."""

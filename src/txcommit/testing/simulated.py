@@ -1,0 +1,386 @@
+"""The whole file-system seam in memory, keeping no more promises than the seam makes."""
+
+import errno
+import os
+import posixpath
+import re
+import stat
+from collections.abc import Callable, Hashable, Iterable
+from itertools import islice
+
+from txcommit.fs.protocol import Feature, Handle, Volume
+from txcommit.testing.disk import ROOT, Inode, Serial
+from txcommit.testing.machine import DEFAULT_ACL, UMASK, USER, Machine, OpenFile, fold, refusal
+
+_READ, _WRITE = 4, 2
+_MAX_LINKS = 40
+_SYNC_BATCH = 64
+_NOT_ON_WINDOWS = re.compile(r'[<>:"\\|?*\x00-\x1f]|[. ]$|^(con|prn|aux|nul)(\.|$)', re.IGNORECASE)
+
+
+def sync_each(
+    handles: Iterable[Handle], sync: Callable[[Handle], None], close: Callable[[Handle], None]
+) -> None:
+    """A barrier as what it is, one sync after another. Every handle drawn is closed."""
+    remaining = iter(handles)
+    while True:
+        drawn: list[Handle] = []
+        try:
+            drawn.extend(islice(remaining, _SYNC_BATCH))
+            for handle in drawn:
+                sync(handle)
+        finally:
+            for handle in drawn:
+                close(handle)
+        if len(drawn) < _SYNC_BATCH:
+            return
+
+
+class SimulatedFileSystem(Machine):
+    """Pass it as `fs=` to `Host`, `transaction`, `read` or `save`. Paths are POSIX-style."""
+
+    @property
+    def renames_by_link(self) -> bool:
+        lacks = self.platform.lacks
+        return "exchange" in lacks and "hard_links" not in lacks and not self.platform.windows
+
+    # Finding and opening.
+
+    def resolve(self, path: str) -> str:
+        resolved, links = "/", 0
+        remaining = path.split("/")[::-1]
+        while remaining:
+            resolved = posixpath.normpath(posixpath.join(resolved, remaining.pop()))
+            serial = self.find_path(resolved)
+            if serial and stat.S_ISLNK(self.disk.cached[serial].st_mode) and links < _MAX_LINKS:
+                links += 1
+                target = os.fsdecode(self.disk.cached[serial].data)
+                resolved = "/" if target.startswith("/") else posixpath.dirname(resolved)
+                remaining += target.split("/")[::-1]
+        return resolved
+
+    def open_path(self, path: str) -> Handle:
+        serial = ROOT
+        for name in filter(None, path.split("/")):
+            serial = self._existing(serial, name)
+        return self._open_folder(serial)
+
+    def open_folder(self, folder: Handle, name: str) -> Handle:
+        return self._open_folder(self._existing(self.serial(folder), name))
+
+    def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
+        serial = self._existing(self.serial(folder), name)
+        mode = self.disk.cached[serial].st_mode
+        if stat.S_ISLNK(mode):
+            raise refusal(errno.ELOOP)
+        if write and stat.S_ISDIR(mode):
+            raise refusal(errno.EISDIR)
+        self._need(serial, _READ | _WRITE if write else _READ)
+        return self._open(serial, write)
+
+    def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
+        return self._open(self._create(folder, name, stat.S_IFREG, mode), writable=True)
+
+    def close(self, handle: Handle) -> None:
+        serial = self.serial(handle)
+        del self.handles[handle]
+        if self.locks.get(serial) == handle:
+            del self.locks[serial]
+
+    # Looking.
+
+    def stat(self, folder: Handle, name: str) -> Inode | None:
+        serial = self.find(self.serial(folder), name)
+        return None if serial is None else self.disk.cached[serial]
+
+    def fstat(self, handle: Handle) -> Inode:
+        return self.disk.cached[self.serial(handle)]
+
+    def list_folder(self, folder: Handle) -> list[str]:
+        # Backwards, because no caller may count on an order.
+        return sorted((name for name, _ in self.fstat(folder).entries.values()), reverse=True)
+
+    def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
+        inode = self.fstat(file)
+        if stat.S_ISDIR(inode.st_mode):
+            raise refusal(errno.EISDIR)
+        return inode.data[offset : offset + size]
+
+    def read_link(self, folder: Handle, name: str) -> str:
+        inode = self.disk.cached[self._existing(self.serial(folder), name)]
+        if not stat.S_ISLNK(inode.st_mode):
+            raise refusal(errno.EINVAL)
+        return os.fsdecode(inode.data)
+
+    def has_writer(self, file: Handle) -> bool:
+        serial = self.serial(file)
+        if "leases" in self.platform.lacks or self.fstat(file).st_uid != USER:
+            return False
+        return serial in self.held_by_others or (serial, True) in self.handles.values()
+
+    def may_write(self, folder: Handle) -> bool:
+        return self._may(self.serial(folder), _WRITE)
+
+    def mount(self, handle: Handle) -> Hashable:
+        return self.fstat(handle).mount
+
+    def inheritance(self, folder: Handle) -> Hashable:
+        inode = self.fstat(folder)
+        group = inode.st_gid if inode.st_mode & stat.S_ISGID else None
+        return group, dict(inode.attributes).get(DEFAULT_ACL)
+
+    def identity(self, handle: Handle) -> str:
+        return f"{self.fstat(handle).st_ino}:{self.serial(handle)}"
+
+    def volume(self, folder: Handle) -> Volume:
+        return Volume("simulated", self.platform.lacks)
+
+    def name_key(self, folder: Handle) -> Callable[[str], str] | None:
+        return fold if self.platform.folds_names else None
+
+    def check_name(self, name: str) -> str | None:
+        if len(os.fsencode(name)) > 255:
+            return "it is longer than 255 bytes"
+        if self.platform.windows and _NOT_ON_WINDOWS.search(name):
+            return "this system reserves it or one of its characters"
+        return None
+
+    # Changing a file.
+
+    def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
+        self.put_data(self._writable(file), data, offset)
+
+    def truncate(self, file: Handle, size: int) -> None:
+        self.put_size(self._writable(file), size)
+
+    def set_mode(self, handle: Handle, mode: int) -> None:
+        self.put_mode(self._owned(handle), mode)
+
+    def set_owner(self, handle: Handle, uid: int, gid: int) -> None:
+        self._need_feature("ownership")
+        if uid != USER:
+            raise refusal(errno.EPERM)
+        self.put_metadata(self._owned(handle), st_gid=gid)
+
+    def set_mtime(self, handle: Handle, mtime_ns: int) -> None:
+        self.put_metadata(self._owned(handle), st_mtime_ns=mtime_ns)
+
+    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        wanted, found = self.fstat(source), self.fstat(target)
+        owner = (wanted.st_uid, wanted.st_gid)
+        if owner != (found.st_uid, found.st_gid):
+            if "ownership" in self.platform.lacks:
+                raise refusal(errno.EPERM)
+            self.set_owner(target, *owner)
+        if wanted.attributes != found.attributes:
+            self.put_metadata(self._owned(target), attributes=wanted.attributes)
+        self.set_mode(target, mode)
+
+    # Changing a folder.
+
+    def make_folder(self, folder: Handle, name: str, mode: int) -> None:
+        self._create(folder, name, stat.S_IFDIR, mode)
+
+    def make_link(self, folder: Handle, name: str, target: str) -> None:
+        self.add_inode(self._vacant(folder, name), name, stat.S_IFLNK | 0o777, os.fsencode(target))
+
+    def hard_link(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        self._need_feature("hard_links")
+        serial = self._existing(self.serial(folder), name)
+        to = self._vacant(to_folder, to_name)
+        if self.disk.cached[serial].mount != self.mount(to_folder):
+            raise refusal(errno.EXDEV)
+        if stat.S_ISDIR(self.disk.cached[serial].st_mode):
+            raise refusal(errno.EPERM)
+        self.relink({self.place(to, to_name): (to_name, serial)})
+
+    def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        self.begin_rename(folder, name, to_folder, to_name)()
+
+    def begin_rename(
+        self, folder: Handle, name: str, to_folder: Handle, to_name: str
+    ) -> Callable[[], None]:
+        """Check a rename and return the rest of it.
+
+        A POSIX volume without exchange also lacks a rename that refuses to replace, so there a
+        file is linked to its new name first, and a crash can leave it with both.
+        """
+        serial = self._movable(folder, name, to_folder)
+        self._vacant(to_folder, to_name)
+        if self.renames_by_link and not stat.S_ISDIR(self.disk.cached[serial].st_mode):
+            self.hard_link(folder, name, to_folder, to_name)
+        return lambda: self._move(serial, folder, name, to_folder, to_name)
+
+    def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        serial = self._movable(folder, name, to_folder)
+        source, target = self.serial(folder), self.serial(to_folder)
+        there = self.find(target, to_name)
+        if there is not None and self.place(source, name) != self.place(target, to_name):
+            if there == serial:
+                return  # POSIX leaves both names of one file alone.
+            if stat.S_ISDIR(self.disk.cached[self._removable(to_folder, to_name)].st_mode):
+                raise refusal(errno.EISDIR)
+            if stat.S_ISDIR(self.disk.cached[serial].st_mode):
+                raise refusal(errno.ENOTDIR)
+        self._move(serial, folder, name, to_folder, to_name)
+
+    def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        self._need_feature("exchange")
+        serial = self._movable(folder, name, to_folder)
+        other = self._movable(to_folder, to_name, folder)
+        here, there = (
+            self.place(self.serial(folder), name),
+            self.place(self.serial(to_folder), to_name),
+        )
+        # Only the inodes change places: each entry keeps its spelling.
+        spelling = self.fstat(folder).entries[here[1]][0]
+        to_spelling = self.fstat(to_folder).entries[there[1]][0]
+        self.relink({here: (spelling, other), there: (to_spelling, serial)})
+
+    def displace(
+        self, folder: Handle, name: str, to_folder: Handle, to_name: str, backup: str
+    ) -> None:
+        self.begin_displace(folder, name, to_folder, to_name, backup)
+        self.rename(folder, name, to_folder, to_name)
+
+    def begin_displace(
+        self, folder: Handle, name: str, to_folder: Handle, to_name: str, backup: str
+    ) -> None:
+        """Stop where `ReplaceFileW` does with error 1177; 1175 and 1176 change no name.
+
+        The replacement keeps its name but has the target's attributes, and the target has the
+        backup name.
+        """
+        if not self.platform.windows:
+            raise refusal(errno.ENOTSUP)
+        serial = self._movable(folder, name, to_folder)
+        target = self.disk.cached[self._movable(to_folder, to_name, folder)]
+        if not (stat.S_ISREG(target.st_mode) and stat.S_ISREG(self.disk.cached[serial].st_mode)):
+            raise refusal(errno.EACCES)
+        if target.attributes != self.disk.cached[serial].attributes:
+            self.put_metadata(serial, attributes=target.attributes)
+        self.replace(to_folder, to_name, folder, backup)
+
+    def remove(self, folder: Handle, name: str) -> None:
+        if stat.S_ISDIR(self.disk.cached[self._removable(folder, name)].st_mode):
+            raise refusal(errno.EISDIR)
+        self.relink({self.place(self.serial(folder), name): None})
+
+    def remove_folder(self, folder: Handle, name: str) -> None:
+        serial = self._removable(folder, name)
+        if not stat.S_ISDIR(self.disk.cached[serial].st_mode):
+            raise refusal(errno.ENOTDIR)
+        if self.disk.cached[serial].entries:
+            raise refusal(errno.ENOTEMPTY)
+        self.relink({self.place(self.serial(folder), name): None}, removed_folder=serial)
+
+    # Durability and locks.
+
+    def start_writeback(self, file: Handle) -> None:
+        self.serial(file)
+
+    def sync(self, handles: Iterable[Handle]) -> None:
+        sync_each(handles, self.sync_one, self.close)
+
+    def sync_one(self, handle: Handle) -> None:
+        if "folder_sync" not in self.platform.lacks or stat.S_ISREG(self.fstat(handle).st_mode):
+            self.disk.sync(self.serial(handle))
+
+    def sync_data(self, file: Handle) -> None:
+        self.disk.sync(self.serial(file), metadata=False)
+
+    def try_lock(self, file: Handle) -> bool:
+        return self.locks.setdefault(self.serial(file), file) == file
+
+    # The kernel's checks.
+
+    def serial(self, handle: Handle) -> Serial:
+        try:
+            return self.handles[handle].serial
+        except KeyError:
+            # Not EBADF, which a caller might swallow: a real handle may name another file by now.
+            raise AssertionError(f"Handle {handle} is not open.") from None
+
+    def _open(self, serial: Serial, writable: bool) -> Handle:
+        self._last_handle += 1
+        self.handles[self._last_handle] = OpenFile(serial, writable)
+        return self._last_handle
+
+    def _open_folder(self, serial: Serial) -> Handle:
+        if not stat.S_ISDIR(self.disk.cached[serial].st_mode):
+            raise refusal(errno.ENOTDIR)
+        self._need(serial, _READ)
+        return self._open(serial, writable=False)
+
+    def _may(self, serial: Serial, access: int) -> bool:
+        inode = self.disk.cached[serial]
+        shift = 6 if inode.st_uid == USER else 3 if inode.st_gid == USER else 0
+        return inode.st_mode >> shift & access == access
+
+    def _need(self, serial: Serial, access: int) -> None:
+        if not self._may(serial, access):
+            raise refusal(errno.EACCES)
+
+    def _need_feature(self, feature: Feature) -> None:
+        if feature in self.platform.lacks:
+            raise refusal(errno.ENOTSUP)
+
+    def _writable(self, file: Handle) -> Serial:
+        serial = self.serial(file)
+        if not self.handles[file].writable:
+            raise refusal(errno.EBADF)
+        return serial
+
+    def _owned(self, handle: Handle) -> Serial:
+        if self.fstat(handle).st_uid != USER:
+            raise refusal(errno.EPERM)
+        return self.serial(handle)
+
+    def _existing(self, folder: Serial, name: str) -> Serial:
+        serial = self.find(folder, name)
+        if serial is None:
+            raise refusal(errno.ENOENT)
+        return serial
+
+    def _vacant(self, folder: Handle, name: str) -> Serial:
+        serial = self.serial(folder)
+        if self.find(serial, name) is not None:
+            raise refusal(errno.EEXIST)
+        if not self.fstat(folder).st_nlink:
+            raise refusal(errno.ENOENT)
+        self._need(serial, _WRITE)
+        return serial
+
+    def _create(self, folder: Handle, name: str, kind: int, mode: int) -> Serial:
+        return self.add_inode(self._vacant(folder, name), name, kind | mode & ~UMASK)
+
+    def _removable(self, folder: Handle, name: str) -> Serial:
+        serial = self._existing(self.serial(folder), name)
+        self._need(self.serial(folder), _WRITE)
+        is_shared = self.platform.windows and serial in self.held_by_others
+        if is_shared or self.disk.cached[serial].mount != self.mount(folder):
+            raise refusal(errno.EBUSY)
+        return serial
+
+    def _movable(self, folder: Handle, name: str, to_folder: Handle) -> Serial:
+        if self.mount(folder) != self.mount(to_folder):
+            raise refusal(errno.EXDEV)
+        serial, target = self._removable(folder, name), self.serial(to_folder)
+        if not self.fstat(to_folder).st_nlink:
+            raise refusal(errno.ENOENT)
+        self._need(target, _WRITE)
+        if stat.S_ISDIR(self.disk.cached[serial].st_mode) and target != self.serial(folder):
+            self._need(serial, _WRITE)  # Its `..` entry changes.
+            if self._holds(serial, target):
+                raise refusal(errno.EINVAL)
+        return serial
+
+    def _holds(self, folder: Serial, serial: Serial) -> bool:
+        children = self.disk.cached[folder].entries.values()
+        return folder == serial or any(self._holds(child, serial) for _, child in children)
+
+    def _move(
+        self, serial: Serial, folder: Handle, name: str, to_folder: Handle, to_name: str
+    ) -> None:
+        source = self.place(self.serial(folder), name)
+        self.relink({source: None, self.place(self.serial(to_folder), to_name): (to_name, serial)})
