@@ -9,6 +9,18 @@ from typing import Literal
 
 ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
 Resolution = Literal["restore", "finish", "keep"]
+RecoveryState = Literal[
+    "in_progress",
+    "pending",
+    "conflict",
+    "corrupt",
+    "foreign",
+    "outside_authority",
+    "version_unsupported",
+    "unreadable",
+    "journal_missing",
+    "preserved",
+]
 
 
 class Absent(enum.Enum):
@@ -120,20 +132,8 @@ class RecoveryFile:
 @dataclass(frozen=True)
 class RecoveryEntry:
     id: str
-    state: Literal[
-        "in_progress",
-        "pending",
-        "conflict",
-        "corrupt",
-        "foreign",
-        "outside_authority",
-        "version_unsupported",
-        "unreadable",
-        "journal_missing",
-        "preserved",
-    ]
-    code: str | None
-    """The error that a commit would get. None where commits go ahead."""
+    state: RecoveryState
+    code: str
     workspace: str | None
     """None outside the host's authority."""
     action: str
@@ -180,3 +180,5 @@ class ServerStatus:
     live_hosts: tuple[LiveHost, ...]
     volumes: tuple[VolumeStatus, ...]
     recovery: tuple[RecoveryEntry, ...]
+    preserved: tuple[str, ...] = ()
+    """At full detail: every file that holds bytes set aside, also those already resolved."""

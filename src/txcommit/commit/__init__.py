@@ -1,0 +1,1 @@
+"""Everything that writes: the protocol, the journal, recovery and history."""

@@ -1,0 +1,100 @@
+"""Where bytes that are not ours to destroy are set aside. txcommit never deletes from it.
+
+<commit>-<token>-<path>   what was set aside; the path has %2F for / and may lack its start
+<the same>.at             for bytes on another mount: a file that holds their path
+<commit>.seen             somebody has been told, so status no longer lists it as unfinished
+"""
+
+import errno
+import os
+from collections import defaultdict
+from contextlib import suppress
+
+from txcommit.commit.files import (
+    Closing,
+    list_path,
+    open_private_path,
+    read_file,
+    split_absolute,
+    write_private,
+)
+from txcommit.fs import FileSystem, Handle
+
+_MAX_LABEL_BYTES = 180
+_POINTER, _SEEN = ".at", ".seen"
+
+
+def label(path: str, max_bytes: int = _MAX_LABEL_BYTES) -> str:
+    """The end of a path, as part of one file name."""
+    quoted = path.replace("%", "%25").replace("/", "%2F").replace(":", "%3A")[-max_bytes:]
+    while len(os.fsencode(quoted)) > max_bytes:
+        quoted = quoted[1:]
+    return quoted
+
+
+def unlabel(text: str) -> str:
+    return text.replace("%2F", "/").replace("%3A", ":").replace("%2E", ".").replace("%25", "%")
+
+
+class Attic:
+    def __init__(self, fs: FileSystem, path: str) -> None:
+        self._fs = fs
+        self.path = path
+        self.kept: dict[str, str] = {}
+        """Where this object has set bytes aside, and the path that each came from."""
+
+    def keep(self, folder: Handle, folder_path: str, name: str, commit_id: str, path: str) -> None:
+        """Durably set aside `name`, which came from `path`.
+
+        It is renamed, never copied, so that a program that still has it open loses nothing.
+        """
+        fs = self._fs
+        token = fs.token()
+        kept_name = f"{commit_id}-{token}-{label(path)}"
+        if kept_name.endswith(_POINTER):
+            kept_name = kept_name.removesuffix(_POINTER) + "%2Eat"
+        with Closing(fs, open_private_path(fs, self.path)) as attic:
+            # Without this barrier a crash could take the attic away, with all that is in it.
+            fs.sync([fs.open_path(split_absolute(self.path)[0])])
+            kept_path = f"{self.path}/{kept_name}"
+            try:
+                fs.replace(folder, name, attic, kept_name)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                beside = f".txcommit-preserved-{token}"
+                kept_path = f"{folder_path}/{beside}"
+                write_private(fs, attic, kept_name + _POINTER, os.fsencode(kept_path))
+                # Without this barrier a crash could leave the bytes where no status names them.
+                fs.sync([fs.open_file(attic, kept_name + _POINTER), fs.open_folder(attic, ".")])
+                fs.replace(folder, name, folder, beside)
+            self.kept[kept_path] = path
+            # Without this barrier a crash could put the bytes back among the slots, to be swept.
+            fs.sync(fs.open_folder(each, ".") for each in (attic, folder))
+
+    def acknowledge(self, commit_id: str) -> None:
+        with Closing(self._fs, self._fs.open_path(self.path)) as attic, suppress(FileExistsError):
+            write_private(self._fs, attic, commit_id + _SEEN)
+
+    def contents(self) -> dict[tuple[str, bool], list[tuple[str, str]]]:
+        """For each commit and whether it was acknowledged: each path, and where its bytes are."""
+        names = set(list_path(self._fs, self.path))
+        found = defaultdict(list)
+        for name in sorted(names):
+            parts = name.split("-", 2)
+            where = self._follow(name) if name.endswith(_POINTER) else f"{self.path}/{name}"
+            if len(parts) == 3 and where:
+                path = unlabel(parts[2].removesuffix(_POINTER))
+                found[parts[0], parts[0] + _SEEN in names].append((path, where))
+        return found
+
+    def _follow(self, pointer: str) -> str | None:
+        fs = self._fs
+        with suppress(OSError, ValueError):
+            with Closing(fs, fs.open_path(self.path)) as attic:
+                where = os.fsdecode(read_file(fs, attic, pointer, 1 << 16))
+            parent, name = split_absolute(where)
+            with Closing(fs, fs.open_path(parent)) as folder:
+                if name.startswith(".txcommit-preserved-") and fs.stat(folder, name):
+                    return where
+        return None

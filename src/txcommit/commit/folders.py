@@ -1,0 +1,87 @@
+"""Handles for the folders under a root, reached one name at a time and never through a link."""
+
+import errno
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+
+from txcommit.commit.plan import split
+from txcommit.errors import Conflict
+from txcommit.fs import FileSystem, Handle
+
+# Few enough that several threads can commit under `ulimit -n 256`.
+MAX_OPEN = 16
+GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
+
+
+class Folders:
+    """Lends handles. The last few that were asked for stay valid; the borrower closes none."""
+
+    def __init__(self, fs: FileSystem, root_path: str) -> None:
+        self.fs = fs
+        self.root_path = root_path
+        self.root = fs.open_path(root_path)
+        self._open: OrderedDict[str, Handle] = OrderedDict()
+        self._inodes: dict[str, int] = {}
+
+    def close(self) -> None:
+        self._forget()
+        self.fs.close(self.root)
+
+    def _forget(self) -> None:
+        while self._open:
+            self.fs.close(self._open.popitem()[1])
+
+    def get(self, path: str) -> Handle:
+        if not path:
+            return self.root
+        handle = self._open.get(path)
+        if handle is not None:
+            self._open.move_to_end(path)
+            return handle
+        parent, name = split(path)
+        handle = self._open[path] = self.fs.open_folder(self.get(parent), name)
+        if path not in self._inodes:
+            self._inodes[path] = self.fs.fstat(handle).st_ino
+        if len(self._open) > MAX_OPEN:
+            self.fs.close(self._open.popitem(last=False)[1])
+        return handle
+
+    def find(self, path: str) -> Handle | None:
+        """The folder, or None where it is missing or a file or link is in its way."""
+        try:
+            return self.get(path)
+        except OSError as error:
+            if error.errno in GONE:
+                return None
+            raise
+
+    def for_barrier(self, paths: Iterable[str]) -> Iterator[Handle]:
+        """A fresh handle for each of these folders that exists."""
+        for path in paths:
+            folder = self.find(path)
+            if folder is not None:
+                yield self.fs.open_folder(folder, ".")
+
+    def check_unmoved(self, paths: Iterable[str]) -> None:
+        """Refuse if one of these is no longer the folder that was first opened by that path."""
+        for path in paths:
+            expected = self._inodes[path] if path else self.fs.fstat(self.root).st_ino
+            try:
+                handle = self.fs.open_path(self.absolute(path))
+            except OSError as error:
+                if error.errno not in GONE:
+                    raise
+                found = None
+            else:
+                try:
+                    found = self.fs.fstat(handle).st_ino
+                finally:
+                    self.fs.close(handle)
+            if found != expected:
+                raise Conflict(
+                    f"The folder {path or '.'!r} was moved or replaced during the commit.",
+                    paths=[path or "."],
+                )
+
+    def absolute(self, path: str) -> str:
+        return f"{self.root_path.rstrip('/')}/{path}" if path else self.root_path

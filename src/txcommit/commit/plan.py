@@ -1,0 +1,81 @@
+"""What staging hands to the engine: what the transaction saw, and what it wants."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+from xxhash import xxh3_128_hexdigest
+
+from txcommit.models import ChangeKind
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """A file, link or folder, as seen on disk or as staged. A link's data is its target."""
+
+    kind: Literal["file", "link", "folder", "other"]
+    mode: int | None = None
+    """None for something new, which gets what a plain `open` or `mkdir` would give it."""
+    data: bytes = b""
+    version: str = ""
+    origin: str | None = None
+    """The path on disk whose owner, ACL and attributes this entry carries."""
+    executable: bool = False
+    """Stands in for the mode of a new file."""
+    links: int = 1
+    spelling: str | None = None
+    """The name to give it, where the file system would take that for its present name."""
+    children: Mapping[str, "Entry"] | None = None
+    """Filled in only for a folder that a `Change` creates or removes whole."""
+
+
+class Change(Struct, gc=False):
+    """One step of a commit. No change lies under another, so they land in any order."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+class FileChange(Struct, gc=False):
+    """One file or link, as a preview, a receipt and the history tell it."""
+
+    path: str
+    kind: ChangeKind
+    old: Entry | None
+    new: Entry | None
+    old_path: str | None = None
+
+
+class Summary(Struct):
+    files: list[FileChange]
+    folders_created: list[str]
+    folders_deleted: list[tuple[str, int]]
+    """Each with its mode."""
+
+
+class Plan(Struct):
+    changes: list[Change]
+    manifest: Mapping[str, Entry | None]
+    """All that the transaction relied on. None is an absence."""
+    listings: Mapping[str, frozenset[str]] = {}
+    implied: frozenset[str] = frozenset()
+    """Absent folders that were only on the way to a path. Another program may create them."""
+    settled: list[str] = []
+    """Files that already hold the wanted bytes."""
+    respellings: list[tuple[str, str]] = []
+    """Each a path and the spelling that its last part gets, deepest first."""
+    summary: Summary | None = None
+
+
+def version_of(data: bytes) -> str:
+    return xxh3_128_hexdigest(data)
+
+
+def split(path: str) -> tuple[str, str]:
+    """A checked path's folder, which is empty for the root, and its name."""
+    parent, _, name = path.rpartition("/")
+    return parent, name
+
+
+def join(parent: str, name: str) -> str:
+    return f"{parent}/{name}" if parent else name

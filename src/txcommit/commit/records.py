@@ -1,0 +1,155 @@
+"""What the records say, in MessagePack. Paths and keys are bytes, since a name need not be text.
+
+A record that is a file of its own (keys, owners, history) is sealed:
+
+     8  b"txcommit"
+     4  format version, little-endian
+     8  XXH3-64 of the payload
+        the payload
+"""
+
+import enum
+import os
+import struct
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+from xxhash import xxh3_64_digest
+
+from txcommit.commit.frames import FORMAT_VERSION, check_version, damaged
+from txcommit.commit.plan import FileChange
+from txcommit.models import ChangeKind, CommittedFile, Receipt, moment
+
+T = TypeVar("T")
+
+Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
+Fingerprint = Annotated[str, Meta(pattern=r"^([fld][0-7]{1,4}-[0-9a-f]{32})?\Z")]
+TimeNs = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+Count = Annotated[int, Meta(ge=0)]
+Result = Literal["committed", "aborted", "kept"]
+
+_SEAL = struct.Struct("<8sI8s")
+_MAGIC = b"txcommit"
+
+encode = msgspec.msgpack.encode
+
+
+class Place(enum.IntEnum):
+    """How a step reaches its path."""
+
+    SLOT = 0
+    SIBLING = 1
+    """Through a slot beside the path, for another mount or another inherited ACL or group."""
+    IN_PLACE = 2
+    RESPELL = 3
+
+
+class StepRecord(Struct, array_like=True, gc=False):
+    index: Count
+    path: bytes
+    place: Place
+    old: Fingerprint
+    new: Fingerprint
+    inode: int
+    mtime_ns: int
+    spelling: bytes = b""
+
+
+class FileRecord(Struct, array_like=True, gc=False):
+    path: bytes
+    kind: ChangeKind
+    version: str | None
+    old_path: bytes | None
+
+
+class ReceiptRecord(Struct):
+    id: Token
+    time_ns: TimeNs
+    key: bytes | None
+    request: str
+    files: Raw
+    """A list of `FileRecord`, decoded only when somebody asks."""
+
+
+class Intent(Struct):
+    receipt: ReceiptRecord
+    steps: Raw
+    """A list of `StepRecord`, decoded only by recovery."""
+
+
+class KeyRecord(Struct, array_like=True):
+    receipt: ReceiptRecord
+    result: Result
+
+
+class Checkpoint(Struct):
+    journal_id: Token
+    birthplace: str
+    """The identity of the folder in which the journal was written."""
+    allocated_bytes: Count
+    since_ns: TimeNs
+    evidence_lost: bool
+    """An earlier journal vanished or was damaged, and its keys with it."""
+    key_index: Token | None = None
+
+
+def decode(payload: bytes | memoryview | Raw, kind: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(payload, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise damaged(f"it cannot be decoded ({error})") from error
+
+
+def seal(record: object) -> tuple[bytes, bytes]:
+    """The seal and the payload, apart, so that a large payload is not copied."""
+    payload = encode(record)
+    return _SEAL.pack(_MAGIC, FORMAT_VERSION, xxh3_64_digest(payload)), payload
+
+
+def unseal(data: bytes, kind: type[T]) -> T:
+    if len(data) < _SEAL.size or not data.startswith(_MAGIC):
+        raise damaged("it does not start as a record does")
+    _, version, checksum = _SEAL.unpack_from(data)
+    check_version(version)
+    payload = memoryview(data)[_SEAL.size :]
+    if xxh3_64_digest(payload) != checksum:
+        raise damaged("it fails its checksum")
+    return decode(payload, kind)
+
+
+def encode_key(key: str) -> bytes:
+    return key.encode("utf-8", "surrogatepass")
+
+
+def encode_files(files: list[FileChange]) -> Raw:
+    return Raw(
+        encode(
+            [
+                FileRecord(
+                    os.fsencode(file.path),
+                    file.kind,
+                    file.new.version if file.new else None,
+                    os.fsencode(file.old_path) if file.old_path else None,
+                )
+                for file in files
+            ]
+        )
+    )
+
+
+def to_receipt(record: ReceiptRecord) -> Receipt:
+    files = tuple(
+        CommittedFile(
+            os.fsdecode(file.path),
+            file.kind,
+            file.version,
+            os.fsdecode(file.old_path) if file.old_path else None,
+        )
+        for file in decode(record.files, list[FileRecord])
+    )
+    try:
+        key = None if record.key is None else record.key.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError as error:
+        raise damaged("a key is not text") from error
+    return Receipt(record.id, key, files, moment(record.time_ns))

@@ -1,0 +1,205 @@
+"""Ends a dead process's commit: by `table`'s verdict, or as the operator says."""
+
+import errno
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from txcommit.commit import in_place
+from txcommit.commit.fingerprint import version_in
+from txcommit.commit.frames import damaged
+from txcommit.commit.journal import Journal
+from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
+from txcommit.commit.ledger import Logged
+from txcommit.commit.records import Place, Result
+from txcommit.commit.site import CAPTURED, Site, Step, decode_steps
+from txcommit.commit.survey import Finding, examine, look
+from txcommit.commit.table import Position, Verdict, decide, positions
+from txcommit.commit.tidying import Trust, secure_siblings, tidy
+from txcommit.commit.undoing import capture, move_away, undo_all
+from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
+from txcommit.models import RecoveryFile
+
+Guard = Callable[[str], None]
+"""Raises unless this host may change the path, which comes from a record and may be anything."""
+
+
+@dataclass
+class Judgement:
+    findings: list[Finding]
+    positions: list[Position]
+    verdict: Verdict
+
+
+class Recovery:
+    """For the journal's last commit. Making one, and `judge`, change nothing."""
+
+    def __init__(self, site: Site, journal: Journal, commit: Logged, guard: Guard) -> None:
+        self._site = site
+        self._journal = journal
+        self.commit = commit
+        commit_id = commit.receipt.id
+        self.steps = decode_steps(commit_id, commit.intent.steps) if commit.intent else []
+        claimed = decode_steps(commit_id, commit.claim.steps) if commit.claim else []
+        used = {step.slot for step in self.steps}
+        self._unused = [step for step in claimed if step.slot not in used]
+        for step in self.steps:
+            respelling = step.place is Place.RESPELL
+            if bool(step.spelling) != respelling or (step.old == step.new) != respelling:
+                raise damaged(f"its step for {step.path!r} makes no sense")
+        for step in [*self.steps, *self._unused]:
+            # A commit that has ended touches the tree again only to remove a slot from it.
+            if commit.result is None or step.place is Place.SIBLING:
+                _check_authority(step, guard)
+
+    def judge(self) -> Judgement:
+        findings = [examine(self._site, step) for step in self.steps]
+        prepared = self.commit.prepared or self.commit.undoing
+        found = positions([finding.facts for finding in findings], prepared)
+        return Judgement(findings, found, decide(found, self.commit.undoing))
+
+    def file_states(self, judgement: Judgement) -> tuple[RecoveryFile, ...]:
+        files = []
+        for step, finding, position in zip(
+            self.steps, judgement.findings, judgement.positions, strict=True
+        ):
+            at_path = finding.facts.at_path
+            if at_path == "old" or at_path == "new":
+                files.append(RecoveryFile(step.path, at_path))
+            else:
+                ours = position.begun and position.can_undo
+                files.append(RecoveryFile(step.path, "torn" if ours else "changed"))
+        return tuple(files)
+
+    def run(self) -> Result:
+        """Raises RecoveryConflict, having touched nothing, where only a person can decide."""
+        if self.commit.result is not None:
+            return self._end(self.commit.result)
+        judgement = self.judge()
+        if judgement.verdict is Verdict.ASK:
+            steps = zip(self.steps, judgement.positions, strict=True)
+            raise RecoveryConflict(
+                "Files were changed after a commit was cut short, and rolling it back would "
+                "overwrite them.",
+                paths=[step.path for step, position in steps if not position.can_undo],
+            )
+        if judgement.verdict is Verdict.FINISH:
+            secure_paths(self._site, self.steps)
+            return self._end("committed")
+        return self.restore(judgement)
+
+    def restore(self, judgement: Judgement) -> Result:
+        resumed = self.commit.undoing
+        if self.commit.prepared or resumed or any(each.begun for each in judgement.positions):
+            # From this mark on, recovery never finishes the commit, and trusts no slot unchecked.
+            self._journal.mark_undoing()
+            self.commit.undoing = True
+            undo_all(self._site, self.steps, resumed=resumed)
+        return self._end("aborted")
+
+    def keep(self) -> Result:
+        secure_paths(self._site, self.steps)
+        return self._end("kept")
+
+    def finish(self, judgement: Judgement) -> Result:
+        """Land what has not landed, over whatever is there. A later edit of a landed file stays."""
+        site = self._site
+        steps = list(zip(self.steps, judgement.findings, judgement.positions, strict=True))
+        lost = [each[0].path for each in steps if not self._can_land(*each)]
+        if lost or self.commit.intent is None:
+            raise RecoveryConflict(
+                "The commit cannot be finished: some of its new content never reached the disk, "
+                "or its folder is gone. Resolve it with 'restore' or 'keep'.",
+                paths=lost,
+            )
+        self._journal.secure()
+        # As the first barrier: a copy of a workspace has synced none of its slots.
+        secure_slots(site, [step for step in self.steps if site.find_slot_folder(step)], "")
+        for step in self.steps:
+            _force(site, step)
+        secure_paths(site, self.steps)
+        return self._end("committed")
+
+    def _can_land(self, step: Step, finding: Finding, position: Position) -> bool:
+        if not step.new:
+            return True
+        if self._site.folders.find(step.parent) is None:
+            return position.can_finish
+        if step.place is Place.IN_PLACE:
+            return version_in(look(self._site, step, "").fingerprint) == version_in(step.new)
+        if finding.facts.waiting or finding.facts.captured:
+            suffix = "" if finding.facts.waiting else CAPTURED
+            ready = look(self._site, step, suffix).fingerprint == step.new
+            return ready or finding.facts.at_path == "new"
+        return position.begun and (position.can_finish or bool(step.old))
+
+    def _end(self, result: Result) -> Result:
+        self._journal.mark_end(result)
+        trust: Trust = "check"
+        if result == "kept":
+            trust = "keep_all"
+        elif result == "aborted" and not self.commit.undoing:
+            trust = "never_left"
+        tidy(self._site, self._unused, "never_left")
+        tidy(self._site, self.steps, trust)
+        secure_siblings(self._site, [*self._unused, *self.steps])
+        return result
+
+
+def _check_authority(step: Step, guard: Guard) -> None:
+    try:
+        guard(step.path)
+        if step.spelling:
+            if "/" in step.spelling:
+                raise damaged("a new spelling is a path")
+            guard(step.path.removesuffix(step.name) + step.spelling)
+    except TxCommitError as error:
+        raise RecoveryOutsideAuthority(
+            f"An unfinished commit touches a path that this host may not change: {error}",
+            paths=[step.path],
+        ) from error
+
+
+def _force(site: Site, step: Step) -> None:
+    fs, folder = site.fs, site.folders.find(step.parent)
+    if folder is None:
+        return
+    finding = examine(site, step)
+    facts = finding.facts
+    if step.place is Place.RESPELL:
+        if finding.displaced_suffix is not None:
+            fs.rename(site.slots, step.slot + finding.displaced_suffix, folder, step.spelling)
+        elif facts.at_path != "new" and fs.stat(folder, step.name):
+            respell(site, step, step.name, step.spelling)
+    elif step.place is Place.IN_PLACE:
+        if facts.at_path == "other":
+            capture(site, step)
+        in_place.write_new(site, step)
+    elif not step.new:
+        if finding.here.stat and facts.displaced == "none":
+            swap_in(site, step)
+    elif facts.at_path != "new" and (facts.waiting or facts.captured):
+        slots = site.slot_folder(step)
+        if not facts.waiting:
+            if fs.stat(slots, step.slot):
+                site.set_aside(step, "")
+            fs.rename(slots, step.slot + CAPTURED, slots, step.slot)
+        _land_over(site, step, finding)
+
+
+def _land_over(site: Site, step: Step, finding: Finding) -> None:
+    fs, here = site.fs, finding.here.fingerprint
+    if here and (here[0] != step.old[:1] or finding.facts.displaced != "none"):
+        move_away(site, step)
+    elif here:
+        if swap_in(site, step) is None:
+            try:
+                back_up(site, [step])
+            except OSError as error:
+                if error.errno != errno.EEXIST:
+                    raise
+                # An earlier backup, which may be older than what is at the path now.
+                capture(site, step)
+                step.backed_up = True
+            swap_in(site, step)
+        return
+    fs.rename(site.slot_folder(step), step.slot, site.folders.get(step.parent), step.name)

@@ -1,0 +1,86 @@
+"""Recovery's decision, as pure functions of what is on disk."""
+
+import enum
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+Action = Literal["create", "replace", "overwrite", "respell"]
+"""`replace` includes deletion, which replaces something with nothing."""
+
+
+class Facts(NamedTuple):
+    action: Action
+    at_path: Literal["old", "new", "missing", "other"]
+    """Nothing is `old` for a creation and `new` for a deletion."""
+    waiting: bool
+    """What we wrote is in its slot."""
+    displaced: Literal["none", "intact", "foreign"]
+    """What came out of the path; for an overwrite, the backup."""
+    captured: bool
+    """A rollback has already taken something away from the path."""
+    stamped: bool
+    """What is at the path bears the stamp of what we wrote."""
+
+
+class Position(NamedTuple):
+    begun: bool
+    can_finish: bool
+    """The step is complete, and displaced nobody's work."""
+    can_undo: bool
+    """Undoing it overwrites nobody's later change."""
+
+
+WAITING = Position(begun=False, can_finish=False, can_undo=True)
+LANDED = Position(begun=True, can_finish=True, can_undo=True)
+TORN = Position(begun=True, can_finish=False, can_undo=True)
+
+
+class Verdict(enum.Enum):
+    FINISH = enum.auto()
+    ROLL_BACK = enum.auto()
+    ASK = enum.auto()
+
+
+def position(facts: Facts, prepared: bool) -> Position:
+    """`prepared`: the first barrier is known to have passed, so every slot was complete."""
+    at_path = facts.at_path
+    match facts.action:
+        case "create":
+            if facts.waiting or facts.captured:
+                return WAITING
+            # The slot is gone: it landed, or else it never reached the disk.
+            if prepared or (at_path == "new" and facts.stamped):
+                return Position(True, can_finish=True, can_undo=at_path != "other")
+            return WAITING if at_path == "old" else Position(True, False, can_undo=False)
+        case "replace":
+            if facts.displaced == "none":
+                return WAITING
+            halfway = facts.waiting or facts.captured
+            # A slot that was torn before the first barrier can equal the old file by chance.
+            sure = prepared or at_path != "old"
+            return Position(
+                True,
+                can_finish=sure and not halfway and facts.displaced == "intact",
+                can_undo=at_path in ("old", "new") or (halfway and at_path == "missing"),
+            )
+        case "overwrite":
+            # Nothing shows who wrote what is there, so an overwrite is never finished.
+            return TORN if facts.displaced == "intact" and at_path in ("new", "other") else WAITING
+        case "respell":
+            if facts.displaced != "none":
+                return TORN
+            return LANDED if at_path == "new" else WAITING
+
+
+def positions(facts: Sequence[Facts], prepared: bool) -> list[Position]:
+    found = [position(each, prepared) for each in facts]
+    # No step lands before the first barrier, so one that has landed proves it for all.
+    if not prepared and any(each.can_finish for each in found):
+        return [position(each, True) for each in facts]
+    return found
+
+
+def decide(steps: Sequence[Position], undoing: bool) -> Verdict:
+    if steps and not undoing and all(step.can_finish for step in steps):
+        return Verdict.FINISH
+    return Verdict.ROLL_BACK if all(step.can_undo for step in steps) else Verdict.ASK

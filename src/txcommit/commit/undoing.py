@@ -1,0 +1,103 @@
+"""Takes steps back, going by the disk alone, so that a live failure and a recovery do the same.
+
+Whatever is in the way is moved beside the slot, where `tidying` finds it.
+"""
+
+import errno
+from collections.abc import Sequence
+
+from txcommit.commit import in_place
+from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots
+from txcommit.commit.records import Place
+from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
+from txcommit.commit.survey import Finding, examine, look
+
+_ATTEMPTS_AGAINST_A_RACE = 20
+
+
+def undo_all(site: Site, steps: Sequence[Step], *, resumed: bool) -> None:
+    """`resumed`: an earlier attempt may have restored a file and then failed to sync it."""
+    for step in reversed(steps):
+        step.leftovers = SUFFIXES
+        for attempts_left in reversed(range(_ATTEMPTS_AGAINST_A_RACE)):
+            try:
+                _undo(site, step, examine(site, step), resumed)
+                break
+            except OSError as error:
+                # Somebody created or deleted the path between our look and our rename.
+                if error.errno not in (errno.EEXIST, errno.ENOENT) or not attempts_left:
+                    raise
+    # Without this barrier a crash could bring a step back after the commit was reported undone.
+    secure_paths(site, steps)
+
+
+def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
+    facts, suffix = finding.facts, finding.displaced_suffix
+    if facts.action == "create":
+        if not facts.waiting and not facts.captured and finding.here.stat:
+            move_away(site, step)
+    elif facts.action == "respell":
+        if suffix is not None:
+            _put_back(site, step, finding, suffix)
+        elif facts.at_path == "new":
+            respell(site, step, step.spelling, step.name)
+    elif suffix is None:
+        return
+    elif facts.action == "replace":
+        if facts.at_path != "old":
+            _put_back(site, step, finding, suffix)
+    elif facts.at_path in ("new", "other") or (facts.at_path == "old" and resumed):
+        if facts.at_path == "other":
+            capture(site, step)
+        in_place.write_old(site, step)
+
+
+def _put_back(site: Site, step: Step, finding: Finding, suffix: str) -> None:
+    fs, folder = site.fs, site.folders.find(step.parent)
+    if folder is None:
+        site.set_aside(step, suffix)
+        return
+    slots, original = site.slot_folder(step), step.slot + suffix
+    if finding.here.stat is None:
+        fs.rename(slots, original, folder, step.name)
+        return
+    if not suffix:
+        try:
+            fs.exchange(slots, original, folder, step.name)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+        else:
+            return
+    if {finding.here.fingerprint[0], finding.displaced.fingerprint[0]} <= {"f", "l"}:
+        capture(site, step, durably=finding.facts.at_path != "new")
+        fs.replace(slots, original, folder, step.name)
+    else:
+        move_away(site, step)
+        fs.rename(slots, original, folder, step.name)
+
+
+def _make_room(site: Site, step: Step) -> None:
+    earlier = look(site, step, CAPTURED)
+    if earlier.stat is None:
+        return
+    ours = earlier.fingerprint == step.new and step.place is not Place.IN_PLACE
+    if ours and not earlier.busy and not step.new.startswith("d"):
+        site.fs.remove(site.slot_folder(step), step.slot + CAPTURED)
+    else:
+        site.set_aside(step, CAPTURED)
+
+
+def move_away(site: Site, step: Step) -> None:
+    _make_room(site, step)
+    folder = site.folders.get(step.parent)
+    site.fs.replace(folder, step.name, site.slot_folder(step), step.slot + CAPTURED)
+
+
+def capture(site: Site, step: Step, *, durably: bool = True) -> None:
+    """Keep what is at the path, and leave it there."""
+    _make_room(site, step)
+    duplicate(site, step, CAPTURED)
+    if durably:
+        # Without this barrier a crash could keep the overwrite and lose the bytes it covered.
+        secure_slots(site, [step], CAPTURED)
