@@ -1,0 +1,1 @@
+"""Transactions in memory. Nothing here writes."""

@@ -1,0 +1,375 @@
+"""A transaction's staging calls. Each is one revision, which applies whole or not at all."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Literal
+
+from txcommit.commit.files import typed
+from txcommit.commit.plan import Entry, Plan
+from txcommit.edits import text
+from txcommit.edits.replace import replace
+from txcommit.errors import (
+    AlreadyExists,
+    Conflict,
+    InvalidEdit,
+    TransactionClosed,
+)
+from txcommit.fs import FileSystem
+from txcommit.models import ABSENT, Absent, Document, Limits, Preview
+from txcommit.staging.carrying import Carrier
+from txcommit.staging.dropping import drop
+from txcommit.staging.overlay import Log, Overlay
+from txcommit.staging.paths import StrPath, as_text
+from txcommit.staging.planning import make_plan, summarise
+from txcommit.staging.previewing import make_preview
+from txcommit.staging.request import Edit, as_edit
+from txcommit.staging.snapshot import Snapshot, check_size, check_total
+from txcommit.staging.tree import Rules, StagedTree
+
+Content = str | bytes
+Expected = str | Absent | None
+
+
+def _content(data: object, what: str) -> Content:
+    if isinstance(data, str | bytes):
+        return data
+    if isinstance(data, bytearray | memoryview):
+        return bytes(data)
+    raise InvalidEdit(f"{what} must be str or bytes, not {type(data).__name__}.")
+
+
+class Draft:
+    def __init__(self, fs: FileSystem, root: str, rules: Rules, limits: Limits) -> None:
+        self._limits = limits
+        self._rules = rules
+        self._tree = StagedTree(Overlay(Snapshot(fs, root, limits)), rules)
+        self._mutex = threading.RLock()
+        self._edits: list[Edit] = []
+        self._done: list[Log] = []
+        self._undone: list[tuple[Edit, Log]] = []
+        self._rebases = 0
+        self._preview: Preview | None = None
+        self._closed: str | None = None
+
+    @property
+    def revision(self) -> int:
+        """One more for each staging call and rebase, and one less for each undo."""
+        return len(self._edits) + self._rebases
+
+    @property
+    def edits(self) -> list[Edit]:
+        """The staging calls so far, as data that `Workspace.apply` takes."""
+        return [dict(edit) for edit in self._edits]
+
+    def _check_open(self) -> None:
+        if self._closed is not None:
+            raise TransactionClosed(f"This transaction was {self._closed}. Begin a new one.")
+
+    def _stage(self, edit: Edit, change: Callable[[StagedTree], None]) -> None:
+        with self._mutex:
+            self._check_open()
+            overlay = self._tree.overlay
+            log = overlay.log = Log()
+            try:
+                change(self._tree)
+            except BaseException as error:
+                overlay.take_back(log)
+                if isinstance(error, OSError):
+                    raise typed(error, "read the workspace") from error
+                raise
+            overlay.log = None
+            overlay.compress(log)
+            self._edits.append(edit)
+            self._done.append(log)
+            self._undone.clear()
+            self._preview = None
+
+    def read(self, path: StrPath, *, encoding: str | None = None, whole: bool = True) -> Document:
+        """The file as staged. The commit then relies on it, or on its absence."""
+        given = as_text(path)
+        text.decode(b"", encoding)
+        with self._mutex:
+            self._check_open()
+            tree = self._tree
+            try:
+                located = tree.locate(given, follow=True)
+                entry = tree.file(located, given)
+            except OSError as error:
+                raise typed(error, "read", given) from error
+            if entry.origin is not None and (original := tree.overlay.base(entry.origin)):
+                self._rules.note_read(entry.origin, original.version, whole)
+        return Document(located, entry.data, entry.version, partial(text.decode, encoding=encoding))
+
+    def write(
+        self,
+        path: StrPath,
+        data: Content,
+        *,
+        expected: Expected = None,
+        encoding: str | None = None,
+        newline: str | None = None,
+    ) -> None:
+        """Create or overwrite a file. Text takes on the file's encoding and line ending."""
+        given, data = as_text(path), _content(data, "data")
+        edit = as_edit(
+            "write", path=given, data=data, expected=expected, encoding=encoding, newline=newline
+        )
+
+        def change(tree: StagedTree) -> None:
+            located = tree.locate(given, follow=True, writing=True)
+            self._write(tree, located, edit, self._expect(located, expected))
+
+        self._stage(edit, change)
+
+    def create(
+        self,
+        path: StrPath,
+        data: Content = b"",
+        *,
+        encoding: str | None = None,
+        newline: str | None = None,
+    ) -> None:
+        """Create a file where there is nothing."""
+        given, data = as_text(path), _content(data, "data")
+        edit = as_edit("create", path=given, data=data, encoding=encoding, newline=newline)
+
+        def change(tree: StagedTree) -> None:
+            located = tree.locate(given, follow=False, writing=True)
+            if tree.vacate(located) is not None:
+                raise AlreadyExists(f"{given!r} already exists.", paths=[located or "."])
+            self._write(tree, located, edit, None)
+
+        self._stage(edit, change)
+
+    def _write(self, tree: StagedTree, path: str, edit: Edit, old: Entry | None) -> None:
+        data, encoding, newline = edit["data"], edit.get("encoding"), edit.get("newline")
+        check_size(len(data), self._limits, path)
+        if isinstance(data, str):
+            like = old.data if old is not None and old.kind == "file" else None
+            data = text.encode(data, like, encoding=encoding, newline=newline, path=path)
+        elif encoding is not None or newline is not None:
+            raise InvalidEdit(
+                "Bytes are written exactly; encoding and newline are for text.", paths=[path]
+            )
+        tree.write_at(path, edit["path"], data, whole=True)
+
+    def _expect(self, path: str, expected: Expected) -> Entry | None:
+        overlay = self._tree.overlay
+        entry = overlay.get(path) if path else None
+        if expected is None:
+            return entry
+        if not isinstance(expected, str | Absent):
+            raise InvalidEdit("expected takes a document's version, or txcommit.ABSENT.")
+        wanted = expected.value if expected is ABSENT else expected
+        # A version from before this transaction's own edits is not stale.
+        for known in (entry, overlay.base(path) if path else None):
+            if wanted == (known.version if known else ABSENT.value):
+                return entry
+        what = "deleted" if entry is None else "created" if wanted == ABSENT.value else "modified"
+        raise Conflict(
+            f"{path!r} was {what} since the expected version was read. Nothing was written. "
+            "Read it again.",
+            paths=[path],
+            details={"changes": {path: what}, "version": entry.version if entry else None},
+        )
+
+    def replace(
+        self,
+        path: StrPath,
+        old: Content,
+        new: Content,
+        *,
+        count: int | Literal["all"] = 1,
+        expected: Expected = None,
+        encoding: str | None = None,
+    ) -> None:
+        """Replace literal text, which must occur exactly `count` times."""
+        given, old, new = as_text(path), _content(old, "old"), _content(new, "new")
+
+        def change(tree: StagedTree) -> None:
+            located = tree.locate(given, follow=True, writing=True)
+            self._expect(located, expected)
+            data = tree.file(located, given).data
+            tree.check_known(tree.file(located, given), whole=False)
+            self._check_growth(located, data, old, new, count, encoding)
+            data = replace(data, old, new, count=count, encoding=encoding, path=located)
+            tree.write_at(located, given, data, whole=False)
+
+        options = {"count": count, "expected": expected, "encoding": encoding}
+        self._stage(as_edit("replace", path=given, old=old, new=new, **options), change)
+
+    def _check_growth(
+        self,
+        path: str,
+        data: bytes,
+        old: Content,
+        new: Content,
+        count: object,
+        encoding: str | None,
+    ) -> None:
+        """Refuse many long replacements before they are made."""
+        growth = len(new) - len(old)
+        if count == 1 or not old or len(data) // len(old) * growth <= self._limits.file_bytes:
+            return
+        if isinstance(old, bytes):
+            matches = data.count(old)
+        else:
+            decoded = text.decode(data, encoding).replace("\r\n", "\n")
+            matches = decoded.count(old.replace("\r\n", "\n"))
+        check_size(len(data) + matches * growth, self._limits, path)
+
+    def delete(self, path: StrPath, *, expected: Expected = None) -> None:
+        """Delete a file, a link itself, or a folder with all that it holds."""
+        given = as_text(path)
+
+        def change(tree: StagedTree) -> None:
+            if expected is not None:
+                self._expect(tree.locate(given, follow=True), expected)
+            tree.delete(given)
+
+        self._stage(as_edit("delete", path=given, expected=expected), change)
+
+    def move(self, source: StrPath, destination: StrPath) -> None:
+        """Move a file, a link itself, or a folder. It never overwrites."""
+        start, end = as_text(source), as_text(destination)
+        edit = as_edit("move", source=start, destination=end)
+        self._stage(edit, lambda tree: tree.move(start, end))
+
+    def chmod(self, path: StrPath, mode: int) -> None:
+        given = as_text(path)
+        # The sticky bit means nothing on a file, and is what 644 or 755 in decimal comes to.
+        if type(mode) is not int or mode & ~0o6777:
+            raise InvalidEdit(
+                f'{mode!r} is not a file\'s mode. Write it in octal: 0o755, or "755" in JSON.',
+                paths=[given],
+            )
+        self._stage(as_edit("chmod", path=given, mode=mode), lambda tree: tree.chmod(given, mode))
+
+    def symlink(self, path: StrPath, target: StrPath) -> None:
+        """Make `path` a link to `target`, or retarget the link that it is."""
+        given, to = as_text(path), as_text(target)
+        self._stage(as_edit("symlink", path=given, target=to), lambda tree: tree.symlink(given, to))
+
+    def apply_patch(
+        self,
+        patch: Content,
+        *,
+        strip: int | None = None,
+        reverse: bool = False,
+        encoding: str | None = None,
+    ) -> None:
+        """Apply a unified diff, a git diff or a `*** Begin Patch` envelope."""
+        from txcommit.edits.patch import apply_patch
+
+        patch = _content(patch, "A patch")
+        check_total(len(patch), self._limits, "the patch")
+        options: dict[str, Any] = {"strip": strip, "reverse": reverse, "encoding": encoding}
+        self._stage(
+            as_edit("apply_patch", patch=patch, **options),
+            partial(apply_patch, patch=patch, max_file_bytes=self._limits.file_bytes, **options),
+        )
+
+    def apply_workspace_edit(
+        self,
+        edit: object,
+        *,
+        position_encoding: str = "utf-16",
+        versions: Mapping[str, int] | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        """Apply an LSP WorkspaceEdit, given as JSON or as lsprotocol objects."""
+        from txcommit.edits.lsp import apply_workspace_edit, as_json
+
+        options: dict[str, Any] = {
+            "edit": as_json(edit),
+            "position_encoding": position_encoding,
+            "versions": versions and {os.fspath(name): at for name, at in versions.items()},
+            "encoding": encoding,
+        }
+        self._stage(
+            as_edit("apply_workspace_edit", **options), partial(apply_workspace_edit, **options)
+        )
+
+    def drop(self, path: StrPath) -> None:
+        """Forget what is staged and what was read at a path, and the other end of its move."""
+        given = as_text(path)
+        self._stage(as_edit("drop", path=given), lambda tree: drop(tree, given))
+
+    def undo(self) -> bool:
+        """Take back the last staging call since the last rebase. False if there is none."""
+        with self._mutex:
+            self._check_open()
+            if not self._done:
+                return False
+            self._undone.append((self._edits.pop(), self._take_back(self._done.pop())))
+            return True
+
+    def redo(self) -> bool:
+        with self._mutex:
+            self._check_open()
+            if not self._undone:
+                return False
+            edit, log = self._undone.pop()
+            self._done.append(self._take_back(log))
+            self._edits.append(edit)
+            return True
+
+    def _take_back(self, log: Log) -> Log:
+        inverse = self._tree.overlay.take_back(log)
+        self._tree.overlay.compress(inverse)
+        self._preview = None
+        return inverse
+
+    def rebase(self) -> None:
+        """Carry the staged work over other people's changes. A Conflict changes nothing."""
+        with self._mutex:
+            self._check_open()
+            old = self._tree.overlay
+            summary = summarise(old)
+            overlay = Overlay(Snapshot(old.snapshot.fs, old.snapshot.root, self._limits))
+            tree = StagedTree(overlay, self._rules)
+            staged_at = partial(self._tree.locate, follow=False, lookup=old.peek)
+            try:
+                folders = {path: old.staged[staged_at(path)] for path in summary.folders_created}
+                entries = {path: entry for path, entry in folders.items() if entry}
+                Carrier(tree).carry(summary, entries, undoing=False)
+                # What was only read is relied on as it is now.
+                for path in sorted(old.read):
+                    overlay.base(path)
+            except OSError as error:
+                raise typed(error, "read the workspace") from error
+            self._tree, self._preview = tree, None
+            self._rebases += 1
+            self._done.clear()
+            self._undone.clear()
+
+    def preview(self) -> Preview:
+        with self._mutex:
+            self._check_open()
+            if self._preview is None:
+                self._preview = make_preview(summarise(self._tree.overlay), self.revision)
+            return self._preview
+
+    def rollback(self) -> None:
+        """Discard what is staged. It does nothing once the transaction has ended."""
+        with self._mutex:
+            self._close("rolled back")
+
+    def _close(self, how: str) -> None:
+        if self._closed is None:
+            snapshot = self._tree.overlay.snapshot
+            empty = Overlay(Snapshot(snapshot.fs, snapshot.root, self._limits))
+            self._closed, self._tree, self._preview = how, StagedTree(empty, self._rules), None
+            self._done.clear()
+            self._undone.clear()
+
+    def _plan(self) -> Plan:
+        """Step 1 of a commit: the host's rules once more, before any lock or record exists."""
+        tree = self._tree
+        for path, entry in list(tree.overlay.staged.items()):
+            self._rules.check_write(path)
+            if entry is not None and entry.kind == "link":
+                tree.check_link(path)
+        return make_plan(tree.overlay)

@@ -1,0 +1,75 @@
+"""From a path as somebody gave it to names under a root. Links are `tree`'s business."""
+
+import os
+import re
+
+from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
+from txcommit.fs import FileSystem
+
+StrPath = str | os.PathLike[str]
+
+MAX_PATH_CHARACTERS = 32_767
+MAX_DEPTH = 100
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:|//")
+
+
+def as_text(path: StrPath) -> str:
+    try:
+        text = os.fsdecode(path)
+    except TypeError:
+        raise InvalidPath(f"A path is a str or a PathLike, not {type(path).__name__}.") from None
+    if len(text) > MAX_PATH_CHARACTERS:
+        raise LimitExceeded(f"The path {text[:80]!r}... has over {MAX_PATH_CHARACTERS} characters.")
+    if not text or "\0" in text:
+        raise InvalidPath(f"The path {text!r} is empty or holds a NUL.", paths=[text])
+    try:
+        os.fsencode(text)
+    except UnicodeEncodeError:
+        raise InvalidPath(f"The system cannot encode the path {text!r}.", paths=[text]) from None
+    return text
+
+
+def below(root: str, path: str) -> str | None:
+    """`path` relative to `root`, going by the text of two resolved paths. None if outside."""
+    if path == root:
+        return ""
+    prefix = root if root.endswith("/") else root + "/"
+    return path[len(prefix) :] if path.startswith(prefix) else None
+
+
+def outside(given: str) -> OutsideAuthority:
+    return OutsideAuthority(
+        f"The path {given!r} leads outside the workspace.", paths=[given], action="fix_edit"
+    )
+
+
+def names_in(fs: FileSystem, root: str, text: str, given: str) -> tuple[bool, list[str]]:
+    """Whether the path starts anew at the root, and its names, `..` included."""
+    windows = _WINDOWS_ROOT.match(root) is not None
+    if windows:
+        text = text.replace("\\", "/")
+    absolute = text.startswith("/") or (windows and _WINDOWS_ROOT.match(text) is not None)
+    if absolute:
+        text = _relative(fs, root, text, given)
+    return absolute, [name for name in text.split("/") if name and name != "."]
+
+
+def _relative(fs: FileSystem, root: str, text: str, given: str) -> str:
+    relative = below(root, text)
+    if relative is not None:
+        return relative
+    # The root may go by another name, such as /tmp for /private/tmp. Only as much is resolved
+    # as it takes to get inside, so that links in the workspace are still seen as links.
+    names = text.split("/")
+    for length in range(2, min(len(names), 2 * MAX_DEPTH) + 1):
+        entered = below(root, fs.resolve("/".join(names[:length]) or "/"))
+        if entered is not None:
+            return "/".join([entered, *names[length:]])
+    raise outside(given)
+
+
+def check_recorded(fs: FileSystem, path: str) -> None:
+    """A path from a record must already be in its checked form."""
+    for name in as_text(path).split("/"):
+        if name in ("", ".", "..") or fs.check_name(name):
+            raise outside(path)
