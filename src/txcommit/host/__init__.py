@@ -1,0 +1,1 @@
+"""Authority, workspaces, owner records and status."""

@@ -1,0 +1,190 @@
+"""The entry points: a `Host` that acts for a tool, and `transaction` that acts for the user."""
+
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Literal, Self
+
+from txcommit.commit.engine import Waits
+from txcommit.commit.files import typed_errors
+from txcommit.errors import (
+    InvalidConfig,
+    NotAFile,
+    NotFound,
+    OutsideAuthority,
+    ProtectedPath,
+    TransactionClosed,
+)
+from txcommit.fs import FileSystem, native
+from txcommit.host import status
+from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
+from txcommit.host.state import state_directory
+from txcommit.host.supervision import Supervisor
+from txcommit.host.transaction import Approver, Context, Transaction
+from txcommit.host.workspace import Workspace
+from txcommit.models import (
+    HistoryLimits,
+    Limits,
+    PolicySummary,
+    RecoveryEntry,
+    Resolution,
+    ServerStatus,
+)
+from txcommit.staging.paths import StrPath, as_text, below
+
+_DEFAULT_LIMITS = Limits()
+_DEFAULT_HISTORY = HistoryLimits()
+
+
+def _several(given: StrPath | Iterable[StrPath] | None) -> tuple[str, ...]:
+    """One path or pattern is not a list of its characters."""
+    if isinstance(given, str | os.PathLike):
+        given = [given]
+    return tuple(map(as_text, given or ()))
+
+
+class Host:
+    """The authority to change files under `roots`. Startup recovery has run when it returns."""
+
+    def __init__(
+        self,
+        roots: StrPath | Iterable[StrPath],
+        *,
+        state_dir: StrPath | None = None,
+        protect: Iterable[str] = (),
+        allow: Iterable[str] = (),
+        protect_always: Iterable[StrPath] = (),
+        read_only: bool = False,
+        require_read: bool = False,
+        approve: Approver | None = None,
+        for_user: bool = False,
+        limits: Limits = _DEFAULT_LIMITS,
+        history: HistoryLimits | bool | None = _DEFAULT_HISTORY,
+        lock_timeout: float = Waits.lock_s,
+        busy_timeout: float = Waits.busy_s,
+        fs: FileSystem | None = None,
+    ) -> None:
+        self._fs = fs = fs or native()
+        self._limits = limits
+        self._history = _DEFAULT_HISTORY if history is True else history or None
+        self._approve = approve
+        self._closed = False
+        with typed_errors("start the host"):
+            resolved = tuple(dict.fromkeys(map(fs.resolve, _several(roots))))
+            if not resolved:
+                raise InvalidConfig("A host needs at least one root.")
+            for root in resolved:
+                self._check_folder(root)
+            self._policy = Policy(
+                resolved,
+                state_directory(fs, state_dir),
+                _several(protect),
+                _several(allow),
+                tuple(map(fs.resolve, _several(protect_always))),
+                read_only,
+                require_read,
+                for_user,
+            )
+            waits = Waits(lock_timeout, busy_timeout)
+            self._supervisor = Supervisor(fs, self._policy, self._history, waits)
+            self._supervisor.recover_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """End the host. Its open transactions can no longer be used."""
+        self._closed = True
+        self._supervisor.release()
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise TransactionClosed("This host is closed. Start a new one.")
+
+    def _check_folder(self, path: str) -> None:
+        try:
+            self._fs.close(self._fs.open_path(path))
+        except FileNotFoundError:
+            raise NotFound(f"The folder {path!r} does not exist.", paths=[path]) from None
+        except NotADirectoryError:
+            raise NotAFile(f"{path!r} is not a folder.", paths=[path]) from None
+
+    def open(self, root: StrPath) -> Workspace:
+        """A new reader of a folder under the roots. A crash found there is recovered first."""
+        self._check_open()
+        given = as_text(root)
+        with typed_errors("open", given):
+            resolved = self._fs.resolve(given)
+            self._check_authority(resolved, given)
+            self._check_folder(resolved)
+        self._supervisor.recover_one(resolved)
+        return self._workspace(resolved, after_commit=lambda: None)
+
+    def _check_authority(self, resolved: str, given: str) -> None:
+        if all(below(root, resolved) is None for root in self._policy.roots):
+            raise OutsideAuthority(f"{given!r} is outside this host's roots.", paths=[given])
+        if not self._policy.covers(resolved):
+            raise ProtectedPath(
+                f"{given!r} belongs to version control or to txcommit.", paths=[given]
+            )
+
+    def _workspace(self, root: str, after_commit: Callable[[], None]) -> Workspace:
+        context = Context(
+            self._supervisor.engine(root),
+            self._policy,
+            WorkspaceRules(self._policy, root),
+            self._limits,
+            self._approve,
+            self._check_open,
+            after_commit,
+        )
+        return Workspace(context, self._history, partial(self._resolve, only_in=root))
+
+    def recover(self) -> tuple[RecoveryEntry, ...]:
+        """Run startup recovery again. Returns what is still unfinished."""
+        self._check_open()
+        self._policy.check_may_write()
+        with typed_errors("recover"):
+            self._supervisor.recover_all()
+        return self.server_status(detail="full").recovery
+
+    def resolve(self, entry_id: str, how: Resolution) -> tuple[str, ...]:
+        """As `Workspace.resolve`, for any entry in this host's status."""
+        return self._resolve(entry_id, how, only_in=None)
+
+    def _resolve(self, entry_id: str, how: Resolution, only_in: str | None) -> tuple[str, ...]:
+        self._check_open()
+        with typed_errors("resolve the entry"):
+            return self._supervisor.resolve(entry_id, how, only_in)
+
+    def server_status(self, detail: Literal["summary", "full"] = "summary") -> ServerStatus:
+        if detail not in ("summary", "full"):
+            raise InvalidConfig(f"detail is 'summary' or 'full', not {detail!r}.")
+        policy = self._policy
+        summary = PolicySummary(
+            policy.roots,
+            policy.protect if policy.for_user else (*PROJECT_FILES, *policy.protect),
+            policy.allow,
+            policy.read_only,
+            policy.require_read,
+            self._approve is not None,
+            (),
+            self._limits,
+            self._history,
+        )
+        with typed_errors("read the status"):
+            return status.server_status(
+                self._fs, policy.state_dir, self._supervisor, summary, full=detail == "full"
+            )
+
+
+def transaction(root: StrPath = ".", **options: Any) -> Transaction:
+    """A transaction that acts for the user, with a host of its own. `options` are `Host`'s."""
+    host = Host([root], for_user=True, **options)
+    (resolved,) = host._policy.roots
+    host._check_authority(resolved, os.fspath(root))
+    # Nobody will close this host, so it holds its owner record only while it commits.
+    return host._workspace(resolved, after_commit=host._supervisor.release).begin()

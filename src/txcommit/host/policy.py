@@ -1,0 +1,177 @@
+"""What a host may touch."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from txcommit.errors import (
+    Conflict,
+    InvalidConfig,
+    ProtectedPath,
+    ReadOnlyHost,
+    UnreadFile,
+)
+from txcommit.staging.paths import below
+
+# Build tools run what these files say as soon as a project is opened.
+PROJECT_FILES = tuple(
+    "*." + suffix
+    for suffix in [
+        "csproj",
+        "fsproj",
+        "vbproj",
+        "vcxproj",
+        "sqlproj",
+        "shproj",
+        "esproj",
+        "wixproj",
+        "proj",
+        "projitems",
+        "props",
+        "targets",
+    ]
+)
+_PROJECT_SUFFIXES = tuple(pattern[1:] for pattern in PROJECT_FILES)
+
+# Each name also as Windows would accept it: short, with trailing dots or spaces, or with a stream.
+_START, _END = r"(?:^|[/\\])(?:", r")[. ]*(?:[/\\:]|\Z)"
+_VERSION_CONTROL = r"\.(?:git|hg|svn|bzr|jj|sl|pijul)|_darcs|(?:git|hg|svn|bzr|jj)~\d"
+_OURS = r"\.txcommit(?:-(?:[0-9a-f]{16}|save|preserved)-[^/]*)?|txcomm~\d"
+_UNWRITABLE = re.compile(f"{_START}{_VERSION_CONTROL}|{_OURS}{_END}")
+_UNREADABLE = re.compile(f"{_START}{_OURS}{_END}")
+# HFS+ leaves these out when it compares names.
+_IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+
+
+def fold(path: str) -> str:
+    """Protection holds in any letter case on every system, since trees travel between them."""
+    if path.isascii():
+        return path.lower()
+    return unicodedata.normalize("NFC", _IGNORABLE.sub("", path).casefold())
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], bool] | None:
+    if not patterns:
+        return None
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(map(fold, patterns)).match_file
+    except (ValueError, TypeError, AttributeError, re.error) as error:
+        raise InvalidConfig(f"A pattern in {list(patterns)!r} is not valid: {error}") from error
+
+
+@dataclass(frozen=True)
+class Policy:
+    roots: tuple[str, ...]
+    state_dir: str
+    protect: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    protect_always: tuple[str, ...] = ()
+    """Absolute paths that `allow` cannot open."""
+    read_only: bool = False
+    require_read: bool = False
+    for_user: bool = False
+
+    @cached_property
+    def matchers(self) -> tuple[Callable[[str], bool] | None, Callable[[str], bool] | None]:
+        return _matcher(self.protect), _matcher(self.allow)
+
+    def covers(self, workspace: str) -> bool:
+        """Whether a resolved path lies under a root, and not in a folder that is off limits."""
+        inside = [rest for root in self.roots if (rest := below(root, workspace)) is not None]
+        return bool(inside) and not self.is_sealed(workspace, min(inside, key=len))
+
+    def is_sealed(self, workspace: str, under_root: str) -> bool:
+        in_state = below(fold(self.state_dir), fold(workspace)) is not None
+        return in_state or _UNWRITABLE.search(fold(under_root)) is not None
+
+    def check_may_write(self) -> None:
+        if self.read_only:
+            raise ReadOnlyHost("This host is read-only. Nothing was written.")
+
+
+class WorkspaceRules:
+    """The policy as one reader of one workspace meets it."""
+
+    def __init__(self, policy: Policy, root: str) -> None:
+        self._policy = policy
+        self._protected, self._allowed = policy.matchers
+        self.links_may_leave = policy.for_user
+        # Patterns hold from each root too, or opening a subfolder would get round them.
+        above = {rest for each in policy.roots if (rest := below(each, root))}
+        self._prefixes = ["", *(fold(rest) + "/" for rest in above)]
+        self._hidden = self._inside(root, [policy.state_dir])
+        self._sealed = self._hidden + self._inside(root, policy.protect_always)
+        self._known: dict[str, tuple[str, bool]] = {}
+
+    @staticmethod
+    def _inside(root: str, paths: Sequence[str]) -> tuple[str, ...]:
+        found = (below(fold(root), fold(path)) for path in paths)
+        return tuple(rest + "/" for rest in found if rest is not None)
+
+    def check_read(self, path: str) -> None:
+        folded = fold(path)
+        if _UNREADABLE.search(folded) or (folded + "/").startswith(self._hidden):
+            raise ProtectedPath(f"{path!r} is txcommit's own state.", paths=[path])
+
+    def check_write(self, path: str) -> None:
+        self._policy.check_may_write()
+        self.check_unprotected(path)
+
+    def check_unprotected(self, path: str) -> None:
+        folded = fold(path)
+        if _UNWRITABLE.search(folded) or (self._sealed and (folded + "/").startswith(self._sealed)):
+            raise ProtectedPath(
+                f"{path!r} belongs to version control, to txcommit or to the host, and is always "
+                "protected. Nothing was written.",
+                paths=[path],
+            )
+        project_file = not self._policy.for_user and folded.rstrip(". ").endswith(_PROJECT_SUFFIXES)
+        if (project_file or self._matches(self._protected, folded)) and not self._matches(
+            self._allowed, folded
+        ):
+            raise ProtectedPath(
+                f"{path!r} is protected by this host. Nothing was written. Its operator can make "
+                "an exception with allow=.",
+                paths=[path],
+            )
+
+    def _matches(self, matcher: Callable[[str], bool] | None, folded: str) -> bool:
+        return matcher is not None and any(matcher(each + folded) for each in self._prefixes)
+
+    def check_known(self, path: str, version: str, whole: bool) -> None:
+        if not self._policy.require_read:
+            return
+        known_version, known_whole = self._known.get(path, (None, False))
+        if known_version is None:
+            raise UnreadFile(f"Read {path!r} before changing it.", paths=[path])
+        if known_version != version:
+            raise Conflict(
+                f"{path!r} was modified since it was read. Nothing was written. Read it again.",
+                paths=[path],
+                details={"changes": {path: "modified"}},
+            )
+        if whole and not known_whole:
+            raise UnreadFile(
+                f"Only a part of {path!r} has been read. Read all of it before overwriting or "
+                "deleting it, or edit just that part.",
+                paths=[path],
+            )
+
+    def note_read(self, path: str, version: str, whole: bool) -> None:
+        if self._policy.require_read:
+            self._known[path] = version, whole or self._known.get(path) == (version, True)
+
+    def note_commit(self, files: Sequence[tuple[str, str, str | None, str]]) -> None:
+        """Each is a path, its version now, and the path and version that it was made from."""
+        if self._policy.require_read:
+            # After a merge the file holds lines that this reader has not seen.
+            self._known.update(
+                [
+                    (path, (version, source is None or self._known.get(source) == (was, True)))
+                    for path, version, source, was in files
+                ]
+            )

@@ -1,0 +1,145 @@
+"""An editor's `read` and `save`: one file anywhere, on the same engine."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from txcommit.commit.engine import Waits
+from txcommit.commit.files import (
+    split_absolute,
+    typed_errors,
+)
+from txcommit.commit.folders import GONE
+from txcommit.commit.plan import Plan, join
+from txcommit.errors import TxCommitError
+from txcommit.fs import FileSystem, native
+from txcommit.host.asynchronous import run_to_completion
+from txcommit.host.save_folder import SaveFolder, interrupted_saves
+from txcommit.host.state import state_directory
+from txcommit.models import Document, Limits
+from txcommit.staging.draft import Content, Draft, Expected
+from txcommit.staging.paths import StrPath, as_text
+from txcommit.staging.planning import check_writable
+
+_DEFAULT_LIMITS = Limits()
+_DEFAULT_WAITS = Waits()
+
+
+class _AnyPath:
+    """An editor acts for its user, on any file."""
+
+    links_may_leave = True
+
+    def check_read(self, path: str) -> None: ...
+    def check_write(self, path: str) -> None: ...
+    def check_known(self, path: str, version: str, whole: bool) -> None: ...
+    def note_read(self, path: str, version: str, whole: bool) -> None: ...
+
+
+class _OneFile(Draft):
+    def plan(self) -> Plan:
+        return self._plan()
+
+
+def _recover_others(fs: FileSystem, state_dir: str, root: str) -> None:
+    for other in interrupted_saves(fs, state_dir):
+        if other != root:
+            # Trouble in another folder shows in status, and is no reason to fail here.
+            with suppress(OSError, TxCommitError):
+                SaveFolder(fs, state_dir, other, _DEFAULT_WAITS).recover()
+
+
+def _find(fs: FileSystem, given: str) -> tuple[str, str]:
+    """The nearest folder that exists above the file's final target, and the path from there."""
+    root, rest = split_absolute(fs.resolve(given))
+    while True:
+        try:
+            fs.close(fs.open_path(root))
+        except OSError as error:
+            root, name = split_absolute(root)
+            if error.errno not in GONE or not name:
+                raise
+            rest = join(name, rest)
+        else:
+            return root, rest or "."
+
+
+def read(
+    path: StrPath,
+    *,
+    encoding: str | None = None,
+    state_dir: StrPath | None = None,
+    limits: Limits = _DEFAULT_LIMITS,
+    fs: FileSystem | None = None,
+) -> Document:
+    """Read any file, after putting right whatever a crashed `save` left."""
+    fs, given = fs or native(), as_text(path)
+    with typed_errors("read", given):
+        state = state_directory(fs, state_dir)
+        root, rest = _find(fs, given)
+        folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
+        # A state directory that this user cannot enter holds nothing of theirs.
+        with suppress(PermissionError):
+            _recover_others(fs, state, root)
+            if root in interrupted_saves(fs, state):
+                # Wait for it: a save in place is half written while it runs.
+                folder.locked(lambda: None, _DEFAULT_WAITS.lock_s)
+            folder.recover_on_first_use()
+        document = Draft(fs, root, _AnyPath(), limits).read(rest, encoding=encoding)
+    return replace(document, path=given)
+
+
+def save(
+    path: StrPath,
+    data: Content,
+    *,
+    expected: Expected = None,
+    encoding: str | None = None,
+    newline: str | None = None,
+    state_dir: StrPath | None = None,
+    limits: Limits = _DEFAULT_LIMITS,
+    fs: FileSystem | None = None,
+) -> str:
+    """Write one file durably, keeping its links and metadata. Returns its new version."""
+    fs, given = fs or native(), as_text(path)
+    with typed_errors("save", given):
+        state = state_directory(fs, state_dir)
+        root, rest = _find(fs, given)
+        _recover_others(fs, state, root)
+        folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
+        draft = _OneFile(fs, root, _AnyPath(), limits)
+
+        def work() -> None:
+            draft.write(rest, data, expected=expected, encoding=encoding, newline=newline)
+            plan = draft.plan()
+            assert plan.summary is not None
+            check_writable(plan.summary)
+            folder.commit(plan)
+
+        folder.locked(work, _DEFAULT_WAITS.lock_s)
+        return draft.read(rest).version
+
+
+async def save_async(
+    path: StrPath,
+    data: Content,
+    *,
+    expected: Expected = None,
+    encoding: str | None = None,
+    newline: str | None = None,
+    state_dir: StrPath | None = None,
+    limits: Limits = _DEFAULT_LIMITS,
+    fs: FileSystem | None = None,
+) -> str:
+    """As `save`, in a thread. After a cancellation the save is over, and `read` tells how."""
+    return await run_to_completion(
+        lambda: save(
+            path,
+            data,
+            expected=expected,
+            encoding=encoding,
+            newline=newline,
+            state_dir=state_dir,
+            limits=limits,
+            fs=fs,
+        )
+    )

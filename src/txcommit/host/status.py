@@ -1,0 +1,66 @@
+"""Puts `server_status` together."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from txcommit.commit.files import Closing
+from txcommit.commit.frames import FORMAT_VERSION
+from txcommit.fs import Feature, FileSystem
+from txcommit.host.owners import find_owners
+from txcommit.host.supervision import Supervisor
+from txcommit.models import PolicySummary, ServerStatus, VolumeStatus
+from txcommit.version import __version__
+
+_WITHOUT: dict[Feature, str] = {
+    "exchange": (
+        "P4: without exchange, a file that another program renames into place in the instant "
+        "before ours is lost. P2: a path that changes between file and folder is briefly missing."
+    ),
+    "hard_links": (
+        "P4: without hard links, the backup is a copy, and a write in the instant before the "
+        "replacement is lost. A moved file is copied."
+    ),
+    "leases": (
+        "P4: without leases, a program that has the file open is not seen, and what it writes "
+        "after the commit is lost."
+    ),
+    "folder_sync": "P3: without folder sync, a rename is as durable as the file system makes it.",
+    "ownership": "A file whose owner or attributes cannot be given back is written in place.",
+    "identity": (
+        "Without birth times, an unfinished commit may be taken for a copy's after a remount, "
+        "and then waits for resolve."
+    ),
+}
+
+
+def _volume(fs: FileSystem, path: str) -> VolumeStatus | None:
+    with suppress(OSError), Closing(fs, fs.open_path(path)) as folder:
+        volume = fs.volume(folder)
+        weaker = tuple(text for feature, text in _WITHOUT.items() if feature in volume.lacks)
+        return VolumeStatus(path, volume.name, weaker)
+    return None
+
+
+def server_status(
+    fs: FileSystem, state_dir: str, supervisor: Supervisor, policy: PolicySummary, *, full: bool
+) -> ServerStatus:
+    owners = find_owners(fs, state_dir)
+    entries = supervisor.entries(owners)
+    preserved: list[str] = []
+    if full:
+        for attic, _ in supervisor.attics(owners):
+            with suppress(OSError):
+                preserved += [where for kept in attic.contents().values() for _, where in kept]
+    else:
+        entries = [replace(entry, next_step=None, files=()) for entry in entries]
+    volumes = (_volume(fs, root) for root in supervisor.known_roots(owners))
+    return ServerStatus(
+        __version__,
+        FORMAT_VERSION,
+        supervisor.host_id,
+        policy,
+        supervisor.live_hosts(owners),
+        tuple(filter(None, volumes)),
+        tuple(entries),
+        tuple(preserved),
+    )
