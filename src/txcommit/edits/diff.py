@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from txcommit.edits.gitformat import (
@@ -16,6 +17,7 @@ from txcommit.edits.gitformat import (
 from txcommit.edits.lines import Change, changes, common_ends, split_lines
 
 _CONTEXT_LINES = 3
+_NO_NEWLINE = b"\n\\ No newline at end of file\n"
 
 
 class Side(NamedTuple):
@@ -48,40 +50,36 @@ class _LineDiff:
             )
         ]
 
-    def render(self) -> Iterator[bytes]:
+    def render(self) -> list[bytes]:
+        parts: list[bytes] = []
         first = 0
-        for index, change in enumerate(self.changes, 1):
-            if (
-                index == len(self.changes)
-                or self.changes[index][0] - change[1] > 2 * _CONTEXT_LINES
-            ):
-                yield from self._hunk(self.changes[first:index])
+        for index, (change, following) in enumerate(pairwise(self.changes), 1):
+            if following[0] - change[1] > 2 * _CONTEXT_LINES:
+                parts += self._hunk(self.changes[first:index])
                 first = index
+        last = self._hunk(self.changes[first:])
+        return parts + [part if part.endswith(b"\n") else part + _NO_NEWLINE for part in last]
 
-    def _hunk(self, group: list[Change]) -> Iterator[bytes]:
+    def _hunk(self, group: list[Change]) -> list[bytes]:
         old, new = self._old, self._new
         before = min(group[0][0], _CONTEXT_LINES)
         after = min(len(old) - group[-1][1], _CONTEXT_LINES)
         done, stop = group[0][0] - before, group[-1][1] + after
         new_range = self._range(group[0][2] - before, group[-1][3] + after)
-        yield b"@@ -%s +%s @@\n" % (self._range(done, stop), new_range)
-        for i, i_end, j, j_end in group:
-            yield _marked(b" ", old[done:i])
-            yield _marked(b"-", old[i:i_end])
-            yield _marked(b"+", new[j:j_end])
+        parts = [b"@@ -%s +%s @@\n" % (self._range(done, stop), new_range)]
+        for i, i_end, j, j_end in [*group, (stop, stop, 0, 0)]:
+            if done < i:
+                parts.append(b" " + b" ".join(old[done:i]))
+            if i < i_end:
+                parts.append(b"-" + b"-".join(old[i:i_end]))
+            if j < j_end:
+                parts.append(b"+" + b"+".join(new[j:j_end]))
             done = i_end
-        yield _marked(b" ", old[done:stop])
+        return parts
 
     def _range(self, start: int, end: int) -> bytes:
         number = self._skipped + start + (end > start)
         return b"%d" % number if end - start == 1 else b"%d,%d" % (number, end - start)
-
-
-def _marked(sign: bytes, lines: list[bytes]) -> bytes:
-    if not lines:
-        return b""
-    text = sign + sign.join(lines)
-    return text if text.endswith(b"\n") else text + b"\n\\ No newline at end of file\n"
 
 
 class FileDiff:

@@ -1,10 +1,11 @@
 """The spellings that git's diffs use for modes, names, object ids and binary data."""
 
-import base64
 import hashlib
 import re
 import string
 import zlib
+
+from txcommit.edits import base85
 
 FILE_MODE, EXECUTABLE_MODE, LINK_MODE = 0o100644, 0o100755, 0o120000
 NO_FILE = b"/dev/null"
@@ -47,8 +48,8 @@ def unquote(name: bytes) -> bytes:
 
 def binary_literal(data: bytes) -> bytes:
     packed = zlib.compress(data, 1)
-    digits = base64.b85encode(packed, pad=True)
+    digits = base85.encode(packed)
     width = BINARY_LINE_BYTES // 4 * 5
-    *full, last = (digits[start : start + width] for start in range(0, len(digits), width))
+    *full, last = [digits[start : start + width] for start in range(0, len(digits), width)]
     letter = LENGTH_LETTERS[(len(packed) - 1) % BINARY_LINE_BYTES]
     return b"\nz".join([b"literal %d" % len(data), *full]) + b"\n%c%s\n\n" % (letter, last)

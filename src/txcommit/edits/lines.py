@@ -2,9 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from io import BytesIO
-from itertools import count
+from itertools import chain, count, repeat
+from operator import itemgetter
 from typing import AnyStr
 
 # Old start, old end, new start, new end.
@@ -29,19 +30,22 @@ def without_ending(line: bytes) -> bytes:
 def common_ends(old: AnyStr, new: AnyStr) -> tuple[int, int]:
     """The lengths of the longest shared start, and of the longest shared end after it."""
     limit = min(len(old), len(new))
-    head, step = 0, _CHUNK
-    while step := min(step, limit - head):
-        if old.startswith(new[head : head + step], head):
-            head += step
-        else:
-            step //= 2
-    tail, step = 0, _CHUNK
-    while step := min(step, limit - head - tail):
-        if old.endswith(new[len(new) - tail - step : len(new) - tail], 0, len(old) - tail):
-            tail += step
-        else:
-            step //= 2
+    head = _longest(limit, lambda start, end: old.startswith(new[start:end], start))
+    tail = _longest(
+        limit - head, lambda start, end: old.endswith(new[-end : -start or None], 0, -start or None)
+    )
     return head, tail
+
+
+def _longest(limit: int, agrees: Callable[[int, int], bool]) -> int:
+    """How far a comparison of one stretch after another gets."""
+    low = 0
+    while (high := min(low + _CHUNK, limit)) > low and agrees(low, high):
+        low = high
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if agrees(low, middle) else (low, middle)
+    return low
 
 
 def changes(old: Sequence[bytes], new: Sequence[bytes]) -> list[Change]:
@@ -56,7 +60,7 @@ def changes(old: Sequence[bytes], new: Sequence[bytes]) -> list[Change]:
     found = []
     i = j = 0
     runs = _exact_runs(a, b) if _is_small(a, b) else _long_runs(a, b)
-    for next_i, next_j, length in [*(run for run in runs if run[2]), (len(a), len(b), 0)]:
+    for next_i, next_j, length in chain(filter(itemgetter(2), runs), [(len(a), len(b), 0)]):
         if next_i > i or next_j > j:
             found.append((i, next_i, j, next_j))
         i, j = next_i + length, next_j + length
@@ -82,7 +86,7 @@ def _long_runs(a: list[int], b: list[int]) -> Iterator[_Run]:
         if next_i > i or next_j > j:
             yield i - pinned, j - pinned, pinned
             pinned = 0
-            for run_i, run_j, length in _windowed_runs(a[i:next_i], b[j:next_j]):
+            for run_i, run_j, length in _gap_runs(a[i:next_i], b[j:next_j]):
                 yield i + run_i, j + run_j, length
         i, j, pinned = next_i + 1, next_j + 1, pinned + 1
     yield i - pinned, j - pinned, pinned - 1
@@ -100,28 +104,32 @@ def _pins(a: list[int], b: list[int]) -> list[tuple[int, int]]:
         depth = bisect_left(chain_ends, b[j])
         chain_ends[depth : depth + 1] = [b[j]]
         depths.append(depth)
-    chain: list[tuple[int, int]] = []
+    pins: list[tuple[int, int]] = []
     for j, depth in zip(reversed(places), reversed(depths), strict=True):
-        if depth == len(chain_ends) - len(chain) - 1:
-            chain.append((b[j], j))
-    return chain[::-1]
+        if depth == len(chain_ends) - len(pins) - 1:
+            pins.append((b[j], j))
+    return pins[::-1]
+
+
+def _gap_runs(a: list[int], b: list[int]) -> Iterator[_Run]:
+    if a == b or _is_small(a, b):
+        yield from [(0, 0, len(a))] if a == b else _exact_runs(a, b)
+        return
+    # Lines that only one side has cannot match, and would put the two windows out of step.
+    shared = set(a).intersection(b)
+    in_a, in_b = ([n for n, line in enumerate(side) if line in shared] for side in (a, b))
+    for i, j, length in _windowed_runs([a[n] for n in in_a], [b[n] for n in in_b]):
+        last = length - 1
+        if in_a[i + last] - in_a[i] == last == in_b[j + last] - in_b[j]:
+            yield in_a[i], in_b[j], length
+        else:
+            yield from zip(in_a[i : i + length], in_b[j : j + length], repeat(1))
 
 
 def _windowed_runs(a: list[int], b: list[int]) -> Iterator[_Run]:
-    if a == b:
-        yield 0, 0, len(a)
-        return
-    shared = set(a).intersection(b)
     i = j = 0
     half = _WINDOW_LINES // 2
-    while shared:
-        # A block that only one side has may be longer than a window.
-        while i < len(a) and a[i] not in shared:
-            i += 1
-        while j < len(b) and b[j] not in shared:
-            j += 1
-        if i >= len(a) or j >= len(b):
-            return
+    while i < len(a) and j < len(b):
         is_last = max(len(a) - i, len(b) - j) <= _WINDOW_LINES
         runs = _exact_runs(a[i : i + _WINDOW_LINES], b[j : j + _WINDOW_LINES])
         done_i = done_j = 0

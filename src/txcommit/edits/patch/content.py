@@ -1,0 +1,168 @@
+"""What a diff makes of one file's bytes.
+
+A program's hunks are first placed as git places them, byte for byte. Other hunks, and those that
+do not fit so, are placed in the file's text, and only where there is no doubt about the place.
+"""
+
+from itertools import chain, islice
+
+from txcommit.edits.endings import CRLF, LF, with_ending
+from txcommit.edits.gitformat import blob_id
+from txcommit.edits.lines import split_lines, without_ending
+from txcommit.edits.mismatch import MAX_LISTED, ambiguous
+from txcommit.edits.patch.binary import apply_binary, damaged
+from txcommit.edits.patch.model import End, FilePatch, Hunk
+from txcommit.edits.patch.search import Search
+from txcommit.edits.patch.target import Target, is_text, lacks_newline
+from txcommit.edits.text import codec_name
+from txcommit.errors import InvalidPatch, NoMatch
+
+_NO_CONTEXT = "The file has fewer lines than its header says. Add context lines."
+
+
+def patched(file: FilePatch, data: bytes, encoding: str | None, max_file_bytes: int) -> bytes:
+    if not file.hunks:
+        return _without_hunks(file, data, max_file_bytes)
+    result = None
+    is_recoded = codec_name(encoding) != "utf-8" and is_text(file.hunks)
+    if file.is_from_program and not is_recoded and not (file.was_crlf and CRLF in data):
+        result = _apply_exactly(file.hunks, data)
+    if result is None:
+        result = _apply_to_text(file, Target(data, file.hunks, encoding, file.path))
+    if file.was_crlf or file.was_utf16 or file.ends_mid_line:
+        return _check_against_ids(file, data, result)
+    return result
+
+
+def _is(end: End, data: bytes) -> bool:
+    """Whether these are the bytes that the patch's `index` line names."""
+    if not end.exists:
+        return not data
+    return any(blob_id(data, kind).startswith(end.blob_id) for kind in ("sha1", "sha256"))
+
+
+def _without_hunks(file: FilePatch, data: bytes, max_file_bytes: int) -> bytes:
+    path = file.path
+    if not _is(file.old, data):
+        raise NoMatch(
+            f"{path!r} is not the file that the patch was made from. Make the patch again.",
+            paths=[path],
+        )
+    if file.new.binary:
+        result = apply_binary(file.new.binary, data, path, max_file_bytes)
+        if not _is(file.new, result):
+            raise damaged(path)
+        return result
+    result = data if file.new.exists else b""
+    if not _is(file.new, result):
+        raise InvalidPatch(
+            f"The patch does not hold the new bytes of {path!r}. Send the whole of one made with "
+            "`git diff --binary`.",
+            paths=[path],
+        )
+    return result
+
+
+def _check_against_ids(file: FilePatch, data: bytes, result: bytes) -> bytes:
+    """The ids tell what saving a patch lost, provided that the file is the one it was made from."""
+    if (
+        not file.has_index
+        or not file.new.exists
+        or not _is(file.old, data)
+        or _is(file.new, result)
+    ):
+        return result
+    if file.was_crlf:
+        for ending in CRLF, LF:
+            if _is(file.new, candidate := with_ending(result, ending)):
+                return candidate
+    if file.ends_mid_line:
+        problem = "stops in the middle of a line. Send all of it, with its final newline"
+    elif result == data or (file.was_utf16 and not result.isascii()):
+        problem = "was altered when it was saved. Save it with `git diff --output=FILE`"
+    else:
+        return result
+    raise InvalidPatch(f"The patch for {file.path!r} {problem}.", paths=[file.path])
+
+
+def _apply_exactly(hunks: list[Hunk], data: bytes) -> bytes | None:
+    lines = split_lines(data)
+    search = Search(lines, chain.from_iterable(hunk.old for hunk in hunks))
+    result: list[bytes] = []
+    done = 0
+    for hunk in hunks:
+        at = _place_as_git(hunk, search, len(lines), done)
+        if at is None:
+            return None
+        result += lines[done:at]
+        if hunk.new and lacks_newline(result):
+            return None
+        result += hunk.new
+        done = at + len(hunk.old)
+    if done < len(lines) and lacks_newline(result):
+        return None
+    return b"".join(result + lines[done:])
+
+
+def _place_as_git(hunk: Hunk, search: Search, line_count: int, start: int) -> int | None:
+    """The nearest place to the stated one, but context that stops short marks a file's edge."""
+    stated = hunk.old_start or 0
+    edges = set()
+    if b" " in hunk.signs and stated == 0:
+        edges.add(0)
+    if b" " in hunk.signs and not hunk.signs.endswith(b" "):
+        edges.add(line_count - len(hunk.old))
+    if not hunk.old:
+        edges.add(stated)
+    if not edges:
+        return search.nearest(hunk.old, stated, start)
+    at = edges.pop()
+    return at if not edges and at >= start and search.fits(hunk.old, at) else None
+
+
+def _apply_to_text(file: FilePatch, target: Target) -> bytes:
+    done = drift = 0
+    for hunk in file.hunks:
+        if file.has_index:
+            at = _place_as_git(hunk, target.search(without_ending), len(target.lines), done)
+            if at is None:
+                is_elsewhere = any(True for _ in target.search(without_ending).places(hunk.old))
+                hint = (
+                    "Its lines are there, but its header or its lack of context puts it "
+                    "elsewhere: it may have been applied already."
+                )
+                raise target.no_match(hunk.name, hunk.old, hint * is_elsewhere)
+        else:
+            at = _place_with_certainty(hunk, target, done, drift)
+            if at is None and hunk.loose_lines:
+                hunk = hunk.without_loose_lines()
+                at = _place_with_certainty(hunk, target, done, drift)
+            if at is None:
+                raise target.no_match(hunk.name, hunk.old, _NO_CONTEXT * (not hunk.old))
+        target.place(hunk, at, may_set_endings=True)
+        done = at + len(hunk.old)
+        drift = 0 if hunk.old_start is None else at - hunk.old_start
+    return target.result()
+
+
+def _place_with_certainty(hunk: Hunk, target: Target, done: int, drift: int) -> int | None:
+    """The stated place if the hunk fits there, or else the only one."""
+    for key in without_ending, bytes.rstrip:
+        search = target.search(key)
+        if lacks_newline(hunk.old) or lacks_newline(hunk.new):
+            stated = [len(target.lines) - len(hunk.old)]
+        else:
+            stated = [] if hunk.old_start is None else [hunk.old_start + drift, hunk.old_start]
+        for at in stated:
+            if search.fits(hunk.old, at):
+                return at
+        if len(stated) == 1 or (stated and not hunk.old and target.lines):
+            continue
+        for start in done, 0:
+            places = list(islice(search.places(hunk.old, start), MAX_LISTED + 1))
+            if len(places) > 1:
+                advice = "Add context lines, or give the right line number in its header."
+                raise ambiguous(hunk.name, target.path, (at + 1 for at in places), advice)
+            if places:
+                return places[0]
+    return None

@@ -1,0 +1,146 @@
+"""Reading the lines that say which file a diff is about, and what becomes of it."""
+
+import re
+from datetime import datetime
+
+from txcommit.edits.gitformat import (
+    EXECUTABLE_MODE,
+    FILE_MODE,
+    LINK_MODE,
+    NO_FILE,
+    QUOTED_NAME,
+    unquote,
+)
+from txcommit.edits.patch.model import End, FilePatch
+from txcommit.edits.patch.reader import Reader, as_path
+
+GIT_HEADER = b"diff --git "
+_MAX_HEADER_BYTES = 40_000
+_EXTENDED = re.compile(
+    rb"(old mode|new mode|deleted file mode|new file mode|(?:rename|copy) (?:from|to)"
+    rb"|(?:dis)?similarity index|index) (.*?)\r?\n"
+)
+_INDEX = re.compile(rb"([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: (\d+))?\s*")
+_QUOTED_PAIR = re.compile(rb'(%s|[^"]+) (%s|[^"]+)' % (QUOTED_NAME, QUOTED_NAME))
+_STAMP = re.compile(rb"[ \t](\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,9})?(?: [+-]\d\d:?\d\d)?)$")
+
+
+def read_git_header(reader: Reader) -> tuple[FilePatch, bool]:
+    """The patch so far, and whether the header promises a change of content."""
+    file = FilePatch(has_git_header=True)
+    header_at = reader.at
+    pair = _take_header(reader)[len(GIT_HEADER) :].rstrip(b"\r\n")
+    fields = {}
+    while found := _EXTENDED.fullmatch(reader.line):
+        _read_field(reader, file, found[1], found[2])
+        fields[found[1]] = found[2]
+        reader.at += 1
+    for first, second in (
+        (b"old mode", b"new mode"),
+        (b"rename from", b"rename to"),
+        (b"copy from", b"copy to"),
+    ):
+        if (first in fields) != (second in fields):
+            raise reader.invalid(
+                f"the header needs both {first.decode()!r} and {second.decode()!r}.", header_at
+            )
+    if file.relation == "same":
+        file.old.name, file.new.name = map(as_path, _split_names(pair))
+    if reader.starts_file(reader.at):
+        read_labels(reader, file)
+    if not (file.old.name and file.new.name):
+        raise reader.invalid("this does not name one file as 'a/NAME b/NAME'.", header_at)
+    is_whole = file.old.exists and file.new.exists
+    if not is_whole and (file.relation != "same" or file.old.exists == file.new.exists):
+        raise reader.invalid(
+            "a file can only be one of new, deleted, renamed or copied.", header_at
+        )
+    is_only_moved = file.relation != "same" or b"new mode" in fields
+    is_similar = fields.get(b"similarity index", b"100%").strip() == b"100%"
+    return file, is_whole and (file.has_index or not is_only_moved or not is_similar)
+
+
+def _read_field(reader: Reader, file: FilePatch, key: bytes, value: bytes) -> None:
+    end = file.new if key.startswith(b"new") or key.endswith(b"to") else file.old
+    if key.endswith(b"mode"):
+        end.mode = _mode(reader, value)
+        if b"file" in key:
+            (file.old if end is file.new else file.new).exists = False
+    elif key.startswith((b"rename", b"copy")):
+        file.relation = "rename" if key.startswith(b"rename") else "copy"
+        end.name = as_path(unquote(value))
+    elif key == b"index" and (index := _INDEX.fullmatch(value)):
+        file.old.blob_id, file.new.blob_id = index[1], index[2]
+        if index[3]:
+            mode = _mode(reader, index[3])
+            if not (file.old.mode or file.new.mode):
+                file.old.mode = file.new.mode = mode
+
+
+def _mode(reader: Reader, value: bytes) -> int:
+    value = value.strip()
+    if value == b"120000":
+        return LINK_MODE
+    if not re.fullmatch(rb"(?:100|0)?[0-7]{3}", value):
+        what = "a submodule" if value == b"160000" else "not a file or a link"
+        raise reader.invalid(f"this is {what}, which a patch cannot change. Leave it out.")
+    return EXECUTABLE_MODE if int(value, 8) & 0o100 else FILE_MODE
+
+
+def _split_names(pair: bytes) -> tuple[bytes, bytes]:
+    """Git leaves spaces unquoted, but then the two names differ only in their prefixes."""
+    if b'"' in pair:
+        quoted = _QUOTED_PAIR.fullmatch(pair)
+        return (unquote(quoted[1]), unquote(quoted[2])) if quoted else (b"", b"")
+    for space in re.finditer(b" ", pair):
+        old, new = pair[: space.start()], pair[space.end() :]
+        if old == new or old.partition(b"/")[2] == new.partition(b"/")[2] != b"":
+            return old, new
+    pair = pair.strip()
+    for separator in b" ", b" b/":
+        if pair.count(separator) == 1:
+            return pair[: pair.index(separator)], pair[pair.index(separator) + 1 :]
+    return b"", b""
+
+
+def read_labels(reader: Reader, file: FilePatch) -> None:
+    """The `---` and `+++` lines."""
+    labels = [_take_header(reader)[4:].rstrip(b"\r\n") for _ in range(2)]
+    for end, label, no_lines in (file.old, labels[0], b" -0,0 "), (file.new, labels[1], b" +0,0 "):
+        stamp = _STAMP.search(label)
+        name, tab, _ = label[: stamp.start() + 1 if stamp else None].partition(b"\t")
+        # A tab ends a name that has spaces, even at its end.
+        name = name if tab else name.strip()
+        file.has_timestamps |= bool(stamp)
+        if name == NO_FILE or (stamp and no_lines in reader.line[:60] and _is_epoch(stamp[1])):
+            end.exists = False
+        if name != NO_FILE:
+            _set_name(reader, file, end, as_path(unquote(name)))
+    file.old.name, file.new.name = file.old.name or file.new.name, file.new.name or file.old.name
+    if not file.old.name or not (file.old.exists or file.new.exists):
+        raise reader.invalid("neither this line nor the next names a file.", reader.at - 2)
+
+
+def _set_name(reader: Reader, file: FilePatch, end: End, name: str) -> None:
+    if not end.name:
+        end.name = name
+    elif not (f"/{name}".endswith(f"/{end.name}") or end.name.endswith(f"/{name}")):
+        raise reader.invalid(
+            f"the header above is about {end.name!r}. Give each file its own 'diff --git' line.",
+            reader.at - 1 - (end is file.old),
+        )
+
+
+def _is_epoch(stamp: bytes) -> bool:
+    """`diff -N` dates a missing file to the start of 1970 in UTC."""
+    try:
+        time = datetime.fromisoformat(stamp.decode())
+    except ValueError:
+        return False
+    return time.timestamp() == 0 if time.tzinfo else time == datetime(1970, 1, 1)
+
+
+def _take_header(reader: Reader) -> bytes:
+    if len(reader.line) > _MAX_HEADER_BYTES:
+        raise reader.invalid("this is too long to name a file.")
+    return reader.take()

@@ -1,0 +1,67 @@
+"""A patch's lines, freed of what saving or quoting it added."""
+
+import re
+
+from txcommit.edits.endings import CRLF, LF
+from txcommit.edits.lines import split_lines
+from txcommit.edits.text import MARK, TextFile
+from txcommit.errors import InvalidPatch
+
+BEGIN_PATCH = b"*** Begin Patch"
+COMMIT_START = rb"(?:From|commit) [0-9a-f]{40,64}\b"
+_START = rb"(?:\*\*\* Begin Patch[ \t]*\r?$|diff --git |--- .*\n[ \t]*\+\+\+ |%s)" % COMMIT_START
+_FIRST_HEADER = re.compile(rb"^%s.*" % _START, re.MULTILINE)
+_INDENTED_HEADER = re.compile(rb"^([ \t]+)%s" % _START, re.MULTILINE)
+
+
+class Reader:
+    """Every line ends in LF, and `line` is empty after the last."""
+
+    def __init__(self, patch: str | bytes) -> None:
+        source = TextFile(patch if isinstance(patch, bytes) else b"")
+        data = source.body if isinstance(patch, bytes) else source.to_body(patch.removeprefix(MARK))
+        header = _FIRST_HEADER.search(data)
+        if not header and (indented := _INDENTED_HEADER.search(data)):
+            data = (LF + data).replace(LF + indented[1], LF)[1:]
+            header = _FIRST_HEADER.search(data)
+        self.is_envelope = bool(header and header[0].startswith(BEGIN_PATCH))
+        self.was_utf16 = source.codec != "utf-8"
+        # No program ends a header in CR, so this one was added to every line afterwards.
+        self.was_crlf = bool(header and header[0].endswith(b"\r"))
+        if self.was_crlf:
+            data = data.replace(CRLF, LF).removesuffix(b"\r")
+        self.lines = split_lines(data)
+        self.ends_mid_line = bool(data) and not data.endswith(LF)
+        if self.ends_mid_line:
+            self.lines[-1] += LF
+        self.at = 0
+
+    @property
+    def line(self) -> bytes:
+        return self.get(self.at)
+
+    def get(self, index: int) -> bytes:
+        return self.lines[index] if index < len(self.lines) else b""
+
+    def take(self) -> bytes:
+        self.at += 1
+        return self.get(self.at - 1)
+
+    def starts_file(self, index: int) -> bool:
+        return self.get(index).startswith(b"--- ") and self.get(index + 1).startswith(b"+++ ")
+
+    def invalid(self, problem: str, index: int | None = None) -> InvalidPatch:
+        """An error about the current line, or the one at `index`."""
+        index = min(self.at if index is None else index, len(self.lines) - 1)
+        return InvalidPatch(
+            f"Line {index + 1} of the patch, {shown(self.get(index))}: {problem}",
+            details={"patch_line": index + 1},
+        )
+
+
+def shown(line: bytes) -> str:
+    return repr(line[:120].rstrip(CRLF).decode("utf-8", "backslashreplace"))
+
+
+def as_path(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")

@@ -1,0 +1,166 @@
+"""Finding the files of a unified or git diff among prose, fences and mail headers."""
+
+import re
+
+from txcommit.edits.patch.binary import read_binary
+from txcommit.edits.patch.headers import GIT_HEADER, read_git_header, read_labels
+from txcommit.edits.patch.hunks import BLANK, is_adrift, is_signature, read_hunk
+from txcommit.edits.patch.model import FilePatch
+from txcommit.edits.patch.reader import BEGIN_PATCH, COMMIT_START, Reader
+from txcommit.errors import InvalidPatch
+
+_COMMIT_START = re.compile(COMMIT_START)
+_FENCE = re.compile(rb" {0,3}(?:```|~~~)[^`]*$")
+_BETWEEN_FILES = (b"diff ", b"Index: ", b"Only in ", b"*** End", b"</")
+_UNSUPPORTED = re.compile(
+    rb"(?P<binary>Binary files .* differ\s*$)"
+    rb"|(?P<merge>diff --(?:cc|combined) )"
+    rb"|(?P<context>\*{15}\s*$)"
+    rb"|(?P<kinds>File .{1,4096} is a [a-z ]{1,30} while file |Symbolic links .* differ\s*$)"
+    rb"|(?P<envelope>\*\*\* (?:Begin Patch\s*$|(?:Add|Update|Delete) File: ))"
+    rb"|(?P<hunk>@@(?: |$))"
+    rb"|(?P<colour>\x1b\[[0-9;]*m(?:diff |--- ))"
+)
+_ADVICE = {
+    "binary": "the patch does not hold this file's bytes. Make it with `git diff --binary`.",
+    "merge": "a merge's combined diff cannot be applied. Make a diff against one parent.",
+    "context": "context diffs are not supported. Make a unified one with `diff -u`.",
+    "kinds": "diff could not express this change. Make the patch with `git diff`.",
+    "envelope": f"this belongs in a patch of its own that starts with {BEGIN_PATCH.decode()!r}.",
+    "hunk": "this hunk has no file. Put '--- a/NAME' and '+++ b/NAME' lines directly before it.",
+    "colour": "the patch has colour codes. Make it with --color=never.",
+}
+_STRAY = (
+    "this would be left out, since it is outside any hunk. Start every line of a hunk with a "
+    "space, '+' or '-', make the counts right, and keep other text outside a ``` fence."
+)
+
+
+def parse_diff(reader: Reader, max_file_bytes: int) -> list[list[FilePatch]]:
+    """The files of each commit, in order."""
+    return _Parser(reader, max_file_bytes).parse()
+
+
+class _Parser:
+    def __init__(self, reader: Reader, max_file_bytes: int) -> None:
+        self._reader = reader
+        self._max_file_bytes = max_file_bytes
+        self._commits: list[list[FilePatch]] = [[]]
+        self._in_fence = False
+        self._fence_has_diff = False
+        # After a hunk, what looks like a diff line may be one that has come adrift.
+        self._follows_hunk = False
+        self._is_set_off = False
+        self._looks_cut_off = False
+
+    def parse(self) -> list[list[FilePatch]]:
+        reader = self._reader
+        while line := reader.line:
+            if line.startswith(GIT_HEADER) or reader.starts_file(reader.at):
+                self._commits[-1].append(self._read_file())
+            elif _COMMIT_START.match(line):
+                self._commits.append([])
+                self._follows_hunk = False
+                self._skip_message()
+            else:
+                self._check_prose(line)
+                reader.at += 1
+        commits = [commit for commit in self._commits if commit]
+        if not commits:
+            raise InvalidPatch(
+                "The text holds no patch. Send a unified diff with '--- a/NAME' and '+++ b/NAME' "
+                "lines, a git diff, or a '*** Begin Patch' envelope."
+            )
+        if self._looks_cut_off or self._fence_has_diff:
+            why = "its ``` fence is not closed"
+            if self._looks_cut_off:
+                why = "its last hunk has fewer lines than its header counts"
+            raise reader.invalid(f"the patch looks cut off: {why}. Send all of it.")
+        for hunk in commits[-1][-1].hunks[-1:]:
+            # Unless its empty lines are in the file, the last hunk was cut off.
+            hunk.loose_lines = 0
+        return commits
+
+    def _skip_message(self) -> None:
+        """A commit's message may quote anything, a diff included. A mail's ends at `---`."""
+        reader = self._reader
+        if not reader.take().startswith(b"From"):
+            return
+        at, has_ended = reader.at, False
+        while (line := reader.get(at)) and not _COMMIT_START.match(line):
+            if line == b"---\n":
+                reader.at, has_ended = at, True
+            elif has_ended and (line.startswith(GIT_HEADER) or reader.starts_file(at)):
+                return
+            at += 1
+
+    def _check_prose(self, line: bytes) -> None:
+        reader = self._reader
+        if unsupported := _UNSUPPORTED.match(line):
+            raise reader.invalid(_ADVICE[str(unsupported.lastgroup)])
+        if _FENCE.match(line):
+            self._in_fence = not self._in_fence
+            self._fence_has_diff, self._is_set_off = False, True
+        elif not self._follows_hunk:
+            return
+        elif is_signature(reader, reader.at) and self._hunk_is_whole():
+            self._follows_hunk = False
+        elif line.startswith((b"+", b"-")):
+            if is_adrift(line) or not self._is_set_off:
+                raise reader.invalid(_STRAY)
+        elif line in BLANK:
+            self._is_set_off |= self._hunk_is_whole() and not self._in_fence
+        elif line.startswith(_BETWEEN_FILES):
+            self._is_set_off = True
+        elif not (self._is_set_off or self._hunk_is_whole()) and (
+            self._in_fence or reader.get(reader.at - 1) not in BLANK
+        ):
+            raise reader.invalid(_STRAY)
+        elif reader.get(reader.at - 1) in BLANK and not self._in_fence:
+            self._is_set_off = True
+
+    def _hunk_is_whole(self) -> bool:
+        hunks = self._commits[-1][-1].hunks
+        return not hunks or hunks[-1].counts_are_right
+
+    def _read_file(self) -> FilePatch:
+        reader = self._reader
+        header_at = reader.at
+        if reader.line.startswith(GIT_HEADER):
+            file, needs_content = read_git_header(reader)
+        else:
+            file, needs_content = FilePatch(), True
+            read_labels(reader, file)
+        has_labels = reader.get(reader.at - 1).startswith(b"+++ ")
+        self._looks_cut_off = False
+        if reader.line.rstrip() == b"GIT binary patch":
+            read_binary(reader, file, self._max_file_bytes)
+        else:
+            self._read_hunks(file, has_labels)
+        if (needs_content or has_labels) and not (file.hunks or file.is_binary):
+            self._check_prose(reader.line)
+            raise reader.invalid("no hunk follows this header. Send the whole patch.", header_at)
+        file.was_crlf, file.was_utf16 = reader.was_crlf, reader.was_utf16
+        file.ends_mid_line = reader.ends_mid_line and not reader.line
+        self._follows_hunk, self._is_set_off = True, False
+        self._fence_has_diff = self._in_fence
+        return file
+
+    def _read_hunks(self, file: FilePatch, has_labels: bool) -> None:
+        reader = self._reader
+        while True:
+            at = reader.at
+            while reader.get(at) in BLANK:
+                at += 1
+            line = reader.get(at)
+            lacks_header = (
+                has_labels
+                and not file.hunks
+                and line.startswith((b" ", b"+", b"-"))
+                and not reader.starts_file(at)
+            )
+            if not (line.startswith(b"@@") or lacks_header):
+                return
+            reader.at = at
+            hunk, self._looks_cut_off = read_hunk(reader, is_strict=file.has_index)
+            file.hunks.append(hunk)
