@@ -186,7 +186,9 @@ class LinuxFileSystem(PosixFileSystem):
             super().rename(folder, name, to_folder, to_name)
 
     def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
-        if not _rename_with(_RENAME_EXCHANGE, folder, name, to_folder, to_name):
+        # inotify reports two moves, in the order of the arguments. This way round, a watcher's
+        # last news of `to_name` is that a file arrived there, not that one left.
+        if not _rename_with(_RENAME_EXCHANGE, to_folder, to_name, folder, name):
             raise unsupported("exchange")
 
     def start_writeback(self, file: Handle) -> None:
