@@ -1,0 +1,54 @@
+"""Every combination of recovery's inputs, against the rules that make it safe."""
+
+from itertools import product
+from typing import get_args, get_type_hints
+
+from txcommit.commit.table import Facts, Verdict, decide, position, positions
+
+CHOICES = [get_args(hint) or (False, True) for hint in get_type_hints(Facts).values()]
+ALL_FACTS = [Facts(*each) for each in product(*CHOICES)]
+CASES = list(product(ALL_FACTS, (False, True)))
+
+
+def test_a_step_whose_content_still_waits_is_never_finished():
+    for facts, prepared in CASES:
+        if facts.action != "respell" and (facts.waiting or facts.captured):
+            assert not position(facts, prepared).can_finish, facts
+
+
+def test_a_step_that_displaced_somebodys_work_is_never_finished():
+    for facts, prepared in CASES:
+        if facts.action == "replace" and facts.displaced != "intact":
+            assert not position(facts, prepared).can_finish, facts
+
+
+def test_matching_content_alone_never_finishes_a_step():
+    for facts in ALL_FACTS:
+        if facts.action == "overwrite" or (facts.action == "create" and not facts.stamped):
+            assert not position(facts, prepared=False).can_finish, facts
+
+
+def test_a_later_change_is_never_undone_unasked():
+    for facts, prepared in CASES:
+        found = position(facts, prepared)
+        if facts.action in ("create", "replace") and facts.at_path == "other" and found.begun:
+            assert not found.can_undo, facts
+
+
+def test_a_step_that_nobody_else_touched_never_asks():
+    for facts, prepared in CASES:
+        if facts.at_path == "old" or (facts.at_path == "new" and (prepared or facts.stamped)):
+            assert position(facts, prepared).can_undo, facts
+
+
+def test_the_verdict_on_any_two_steps():
+    for first, second, prepared in product(ALL_FACTS, ALL_FACTS, (False, True)):
+        steps = positions([first, second], prepared)
+        finished = all(step.can_finish for step in steps)
+        blocked = not all(step.can_undo for step in steps)
+        assert (decide(steps, undoing=False) is Verdict.FINISH) == finished
+        assert decide(steps, undoing=True) is (Verdict.ASK if blocked else Verdict.ROLL_BACK)
+
+
+def test_a_commit_without_steps_needs_its_mark():
+    assert decide([], undoing=False) is Verdict.ROLL_BACK

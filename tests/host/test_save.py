@@ -1,0 +1,192 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import txcommit
+from tests.faults import Meddled, at_call
+from tests.trees import everything_in, plant, tree_of
+
+
+def test_save_returns_the_new_version_and_leaves_nothing_beside(root):
+    plant(root, {".git/COMMIT_EDITMSG": b"\xef\xbb\xbfold\r\n"})
+    path = root / ".git/COMMIT_EDITMSG"
+    document = txcommit.read(path)
+    version = txcommit.save(path, "new\n", expected=document.version)
+    assert (document.text, version) == ("old\r\n", txcommit.read(path).version)
+    assert everything_in(root) == {".git/COMMIT_EDITMSG": b"\xef\xbb\xbfnew\r\n"}
+
+
+def test_a_stale_save_is_refused(root):
+    version = txcommit.save(root / "f", "first", expected=txcommit.ABSENT)
+    plant(root, {"f": b"theirs"})
+    for expected in (version, txcommit.ABSENT):
+        with pytest.raises(txcommit.Conflict):
+            txcommit.save(root / "f", "ours", expected=expected)
+    assert everything_in(root) == {"f": b"theirs"}
+
+
+def test_relative_paths_and_typed_errors(root, monkeypatch):
+    monkeypatch.chdir(root)
+    txcommit.save("new/f", "text")
+    assert txcommit.read("new/f").text == "text"
+    for path, error in [
+        ("missing", txcommit.NotFound),
+        ("new", txcommit.NotAFile),
+        ("/", txcommit.NotAFile),
+    ]:
+        with pytest.raises(error):
+            txcommit.read(path)
+    with pytest.raises(txcommit.NotAFile):
+        txcommit.save("new/f/under", "")
+
+
+def test_reading_creates_nothing(root, state):
+    plant(root, {"f": b""})
+    txcommit.read(root / "f")
+    assert not state.exists()
+
+
+def test_an_ordinary_save_needs_two_flushes(root, monkeypatch):
+    plant(root, {"f": b"old"})
+    flushes = []
+    for name in ("fsync", "fdatasync"):
+        monkeypatch.setattr(os, name, flushes.append)
+    txcommit.save(root / "f", "new")
+    assert len(flushes) == 2
+
+
+def test_racing_saves_lose_no_update(root):
+    plant(root, {"f": b"0"})
+
+    def add_one(_):
+        while True:
+            document = txcommit.read(root / "f")
+            try:
+                return txcommit.save(
+                    root / "f", str(int(document.text) + 1), expected=document.version
+                )
+            except txcommit.Conflict:
+                continue
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add_one, range(40)))
+    assert everything_in(root) == {"f": b"40"}
+
+
+def crash_a_save(path, at):
+    script = (
+        "import txcommit; from tests.faults import dying_at\n"
+        f"txcommit.save({str(path)!r}, 'new', fs=dying_at(*{at!r}))"
+    )
+    result = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
+    assert result.returncode == -signal.SIGKILL
+
+
+USES = {
+    "read": lambda root: txcommit.read(root / "d/f"),
+    "a save elsewhere": lambda root: txcommit.save(root / "other", "x"),
+    "a host": lambda root: txcommit.Host([root]),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize(
+    ("at", "content"), [(("sync", 1), b"old"), (("exchange", 1), b"old"), (("sync", 2), b"new")]
+)
+def test_the_next_use_clears_what_a_crash_left(root, state, use, at, content):
+    plant(root, {"d/f": b"old"})
+    crash_a_save(root / "d/f", at)
+    assert len(os.listdir(root / "d")) == 2
+    USES[use](root)
+    assert (everything_in(root / "d"), os.listdir(state / "saves")) == ({"f": content}, [])
+
+
+@pytest.mark.parametrize("use", USES)
+def test_the_next_use_restores_a_half_written_file(root, use):
+    plant(root, {"d/f": b"the old content"})
+    os.link(root / "d/f", root / "d/twin")
+    crash_a_save(root / "d/f", ("truncate", 1))
+    assert tree_of(root / "d")["f"] == b"new old content"
+    USES[use](root)
+    assert set(tree_of(root / "d").values()) == {b"the old content"}
+    host = txcommit.Host([root])
+    (entry,) = host.server_status().recovery
+    assert [Path(path).read_bytes() for path in host.resolve(entry.id, "keep")] == [
+        b"new old content"
+    ]
+
+
+def test_a_slot_whose_marker_was_lost_is_cleared_too(root, state):
+    plant(root, {"f": b"old"})
+    crash_a_save(root / "f", ("exchange", 1))
+    next((state / "saves").iterdir()).unlink()
+    txcommit.read(root / "f")
+    assert everything_in(root) == {"f": b"old"}
+
+
+def starter(route, root, fs):
+    if route == "save":
+        return txcommit.save_async(
+            root / "f", "new", fs=fs
+        ), lambda: txcommit.read(root / "f").text == "new"
+    tx = txcommit.transaction(root, fs=fs)
+    tx.write("f", "new")
+    return tx.commit_async(), lambda: tx.receipt is not None
+
+
+@pytest.mark.parametrize("route", ["save", "commit"])
+class TestAsync:
+    @pytest.fixture(autouse=True)
+    def file(self, root):
+        plant(root, {"f": b"old"})
+
+    def test_no_call_is_made_on_the_event_loop(self, root, route):
+        threads = set()
+        work, _ = starter(route, root, Meddled(lambda *_: threads.add(threading.current_thread())))
+        threads.clear()
+        asyncio.run(work)
+        assert (tree_of(root), threading.current_thread() in threads) == ({"f": b"new"}, False)
+
+    def test_a_cancelled_one_that_has_started_finishes_first(self, root, route):
+        started, proceed = threading.Event(), threading.Event()
+        work, happened = starter(
+            route, root, at_call("exchange", 1, lambda: started.set() or proceed.wait())
+        )
+
+        async def cancel_midway():
+            task = asyncio.ensure_future(work)
+            await asyncio.to_thread(started.wait)
+            for _ in range(2):
+                task.cancel()
+                await asyncio.sleep(0.01)
+            assert not task.done()
+            proceed.set()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            assert happened()
+
+        asyncio.run(cancel_midway())
+
+    def test_a_cancelled_one_that_has_not_started_never_does(self, root, route):
+        work, happened = starter(route, root, None)
+
+        async def cancel_while_queued():
+            loop, proceed = asyncio.get_running_loop(), threading.Event()
+            loop.set_default_executor(ThreadPoolExecutor(1))
+            loop.run_in_executor(None, proceed.wait)
+            task = asyncio.ensure_future(work)
+            await asyncio.sleep(0)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            proceed.set()
+
+        asyncio.run(cancel_while_queued())
+        assert (tree_of(root), happened()) == ({"f": b"old"}, False)
