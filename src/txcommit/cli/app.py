@@ -5,8 +5,11 @@ from collections.abc import Sequence
 import click
 
 from txcommit import IoError, TxCommitError, __version__
+from txcommit.cli.apply import apply
 from txcommit.cli.exits import MEANINGS, Exit, InternalError, Interrupted, UsageError, exit_for
+from txcommit.cli.history import gc, log, show, undo
 from txcommit.cli.invocation import Invocation, examples, shared_options
+from txcommit.cli.recovery import recover, resolve, status
 from txcommit.cli.serve import serve
 
 _EXAMPLES = examples(
@@ -16,7 +19,7 @@ _EXIT_CODES = "\n".join(f"{code:5d}  {meaning}" for code, meaning in MEANINGS.it
 
 
 @click.group(
-    commands=[serve],
+    commands=[apply, status, recover, resolve, log, show, undo, gc, serve],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=f"{_EXAMPLES}\n\n\b\nExit codes:\n{_EXIT_CODES}",
 )

@@ -1,0 +1,131 @@
+"""`txcommit log`, `show`, `undo` and `gc`."""
+
+import re
+import sys
+
+import click
+
+from txcommit import HistoryLimits, NotFound, Receipt, Workspace
+from txcommit.cli import reports
+from txcommit.cli.committing import commit, rehearse
+from txcommit.cli.exits import UsageError
+from txcommit.cli.invocation import Invocation, by_prefix, examples, shared_options
+from txcommit.cli.output import counted, public_fields
+from txcommit.cli.reading import Request
+
+_FILES_IN_LOG = 5
+_SIZE = r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])i?)?b?"
+
+
+def _no_history(call: Invocation, workspace: Workspace) -> str:
+    above = next(call.folders_above(), None)
+    hint = f" The folder {above!r} has a history of its own: name it with -C." if above else ""
+    return f"The history of {workspace.root!r} is empty.{hint}"
+
+
+def _find(call: Invocation, workspace: Workspace, prefix: str | None) -> Receipt:
+    receipts = {receipt.id: receipt for receipt in workspace.history()}
+    if not receipts:
+        raise NotFound(_no_history(call, workspace))
+    ids = list(receipts)
+    return receipts[ids[0] if prefix is None else by_prefix(prefix, ids, "commit", "log")]
+
+
+@click.command(epilog=examples("txcommit log -n 3"))
+@click.option("-n", "most", type=click.IntRange(min=0), metavar="N", help="List only the latest N.")
+@shared_options
+@click.pass_obj
+def log(call: Invocation, most: int | None) -> None:
+    """List the commits that can be undone, newest first."""
+    with call.workspace(read_only=True) as workspace:
+        receipts = workspace.history()
+    if call.json:
+        call.out.json(receipts[:most])
+        return
+    if not receipts:
+        call.err.line(_no_history(call, workspace))
+    for receipt in receipts[:most]:
+        reports.heading(call.out, receipt)
+        reports.list_files(call.out, receipt.files, _FILES_IN_LOG)
+
+
+@click.command(epilog=examples("txcommit show 3f2a"))
+@click.argument("prefix", metavar="[ID]", required=False)
+@shared_options
+@click.pass_obj
+def show(call: Invocation, prefix: str | None) -> None:
+    """Print a commit's diff.
+
+    ID is a commit's id, or enough of its start to be unique. The default is the latest.
+    """
+    with call.workspace(read_only=True) as workspace:
+        receipt = _find(call, workspace, prefix)
+        preview = workspace.show(receipt.id)
+    if call.json:
+        call.out.json(public_fields(receipt) | reports.preview_as_data(preview, with_diff=True))
+        return
+    reports.heading(call.out, receipt)
+    reports.list_folders(call.out, preview)
+    call.out.line()
+    call.out.diff(preview.diff_bytes)
+
+
+@click.command(epilog=examples("txcommit undo --dry-run", "txcommit undo 3f2a"))
+@click.argument("prefix", metavar="[ID]", required=False)
+@click.option("--dry-run", is_flag=True, help="Print the diff, and write nothing.")
+@shared_options
+@click.pass_obj
+def undo(call: Invocation, prefix: str | None, dry_run: bool) -> None:
+    """Take a commit back, keeping later edits.
+
+    ID is a commit's id, or enough of its start to be unique. The default is the latest. An undo is
+    itself a commit, so a second one takes back the first.
+    """
+    # Recovery may finish a commit, which is then the latest.
+    with call.workspace(read_only=dry_run) as workspace:
+        receipt = _find(call, workspace, prefix)
+    request = Request([{"op": "revert", "receipt_id": receipt.id}])
+    if dry_run:
+        rehearse(call, request, with_diff=True)
+        return
+    commit(call, request)
+    if not call.json:
+        call.out.line(f"Undid {receipt.id}.")
+
+
+def _as_bytes(context: click.Context, option: click.Parameter, size: str | None) -> int | None:
+    if size is None:
+        return None
+    match = re.fullmatch(_SIZE, size.strip().lower())
+    if match is None:
+        raise click.BadParameter(f"{size!r} is not a size such as 500K, 64M or 1G.")
+    return int(float(match[1]) * (1 << 10 * " kmgt".index(match[2] or " ")))
+
+
+@click.command(epilog=examples("txcommit gc --keep 10", "txcommit gc --all"))
+@click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Keep at most N commits.")
+@click.option(
+    "--max-size", callback=_as_bytes, metavar="SIZE", help="Keep at most this much, such as 64M."
+)
+@click.option("--all", "purge", is_flag=True, help="Forget every commit.")
+@shared_options
+@click.pass_obj
+def gc(call: Invocation, keep: int | None, max_size: int | None, purge: bool) -> None:
+    """Forget the oldest commits, to free their space.
+
+    With no option, the default limits apply. What recovery needs, and bytes that were set aside,
+    are never removed.
+    """
+    limits = None
+    if keep is not None or max_size is not None:
+        if purge:
+            raise UsageError("--all keeps nothing, so it goes with neither --keep nor --max-size.")
+        limits = HistoryLimits(*(sys.maxsize if n is None else n for n in (keep, max_size)))
+    with call.workspace() as workspace:
+        forgotten = workspace.purge_history() if purge else workspace.prune_history(limits)
+        call.has_acted = True
+        kept = len(workspace.history())
+    if call.json:
+        call.out.json({"forgotten": forgotten, "kept": kept})
+    else:
+        call.out.line(f"Forgot {counted(forgotten, 'commit')}, and kept {kept:,}.")

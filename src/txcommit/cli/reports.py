@@ -1,0 +1,56 @@
+"""Previews and receipts, for a person or as JSON."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from txcommit import CommittedFile, Preview, PreviewFile, Receipt
+from txcommit.cli.output import Stream, counted, public_fields, shown
+
+_FILES_LISTED = 20
+_COLOURS = {"created": "green", "deleted": "red"}
+
+
+def _words(kind: str) -> str:
+    return kind.replace("_", " ")
+
+
+def tally(files: Sequence[CommittedFile | PreviewFile]) -> str:
+    kinds = Counter(file.kind for file in files)
+    parts = ", ".join(f"{number:,} {_words(kind)}" for kind, number in kinds.items())
+    return counted(len(files), "file") + (f" ({parts})" if parts else "")
+
+
+def list_files(
+    stream: Stream, files: Sequence[CommittedFile | PreviewFile], most: int = _FILES_LISTED
+) -> None:
+    for file in files[:most]:
+        source = f"{shown(file.old_path)} -> " if file.old_path else ""
+        line = f"  {_words(file.kind):<12}  {source}{shown(file.path)}"
+        stream.line(line, **({"fg": _COLOURS[file.kind]} if file.kind in _COLOURS else {}))
+    if len(files) > most:
+        stream.line(f"  and {len(files) - most:,} more")
+
+
+def list_folders(stream: Stream, preview: Preview) -> None:
+    """Those that no file accounts for, since a diff cannot show them."""
+    implied = set()
+    for file in preview.files:
+        for path in (file.path, file.old_path or ""):
+            while (path := path.rpartition("/")[0]) and path not in implied:
+                implied.add(path)
+    for kind, paths in ("created", preview.folders_created), ("deleted", preview.folders_deleted):
+        for path in paths:
+            if path not in implied:
+                stream.line(f"  {kind:<12}  {shown(path + '/')}", fg=_COLOURS[kind])
+
+
+def heading(stream: Stream, receipt: Receipt) -> None:
+    key = "" if receipt.key is None else f"  key {receipt.key!r}"
+    when = f"{receipt.time.astimezone():%Y-%m-%d %H:%M:%S}"
+    stream.line(f"{receipt.id}  {when}  {tally(receipt.files)}{key}", fg="yellow")
+
+
+def preview_as_data(preview: Preview, *, with_diff: bool) -> dict[str, object]:
+    data = public_fields(preview)
+    del data["revision"]
+    return data | {"diff": preview.diff} if with_diff else data
