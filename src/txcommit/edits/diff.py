@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 from txcommit.edits.gitformat import (
@@ -14,10 +13,7 @@ from txcommit.edits.gitformat import (
     is_binary,
     quote,
 )
-from txcommit.edits.lines import Change, changes, common_ends, split_lines
-
-_CONTEXT_LINES = 3
-_NO_NEWLINE = b"\n\\ No newline at end of file\n"
+from txcommit.edits.textdiff import TextDiff
 
 
 class Side(NamedTuple):
@@ -26,60 +22,6 @@ class Side(NamedTuple):
     path: str
     mode: int
     data: bytes
-
-
-class _LineDiff:
-    """Only the part from the first difference to the last, with its context, is split."""
-
-    def __init__(self, old: bytes, new: bytes) -> None:
-        head, tail = common_ends(old, new)
-        end = len(old) - tail
-        for _ in range(_CONTEXT_LINES + 1):
-            head = max(old.rfind(b"\n", 0, head), 0)
-            end = old.find(b"\n", end) + 1 or len(old)
-        head += head > 0
-        self._skipped = old.count(b"\n", 0, head)
-        self._old = split_lines(old[head:end])
-        self._new = split_lines(new[head : end + len(new) - len(old)])
-        # A hunk that lacks context on one side only applies at that edge of the file.
-        lead, trail = _CONTEXT_LINES * (head > 0), _CONTEXT_LINES * (end < len(old))
-        self.changes = [
-            (i + lead, i_end + lead, j + lead, j_end + lead)
-            for i, i_end, j, j_end in changes(
-                self._old[lead : len(self._old) - trail], self._new[lead : len(self._new) - trail]
-            )
-        ]
-
-    def render(self) -> list[bytes]:
-        parts: list[bytes] = []
-        first = 0
-        for index, (change, following) in enumerate(pairwise(self.changes), 1):
-            if following[0] - change[1] > 2 * _CONTEXT_LINES:
-                parts += self._hunk(self.changes[first:index])
-                first = index
-        last = self._hunk(self.changes[first:])
-        return parts + [part if part.endswith(b"\n") else part + _NO_NEWLINE for part in last]
-
-    def _hunk(self, group: list[Change]) -> list[bytes]:
-        old, new = self._old, self._new
-        before = min(group[0][0], _CONTEXT_LINES)
-        after = min(len(old) - group[-1][1], _CONTEXT_LINES)
-        done, stop = group[0][0] - before, group[-1][1] + after
-        new_range = self._range(group[0][2] - before, group[-1][3] + after)
-        parts = [b"@@ -%s +%s @@\n" % (self._range(done, stop), new_range)]
-        for i, i_end, j, j_end in [*group, (stop, stop, 0, 0)]:
-            if done < i:
-                parts.append(b" " + b" ".join(old[done:i]))
-            if i < i_end:
-                parts.append(b"-" + b"-".join(old[i:i_end]))
-            if j < j_end:
-                parts.append(b"+" + b"+".join(new[j:j_end]))
-            done = i_end
-        return parts
-
-    def _range(self, start: int, end: int) -> bytes:
-        number = self._skipped + start + (end > start)
-        return b"%d" % number if end - start == 1 else b"%d,%d" % (number, end - start)
 
 
 class FileDiff:
@@ -92,8 +34,8 @@ class FileDiff:
         self._is_binary = is_binary(self._old_data) or is_binary(self._new_data)
 
     @cached_property
-    def _lines(self) -> _LineDiff:
-        return _LineDiff(self._old_data, self._new_data)
+    def _lines(self) -> TextDiff:
+        return TextDiff(self._old_data, self._new_data)
 
     @property
     def counts(self) -> tuple[int, int] | None:
@@ -102,8 +44,7 @@ class FileDiff:
             return None
         if not self._old_data or not self._new_data:
             return _count_lines(self._new_data), _count_lines(self._old_data)
-        found = self._lines.changes
-        return sum(c[3] - c[2] for c in found), sum(c[1] - c[0] for c in found)
+        return self._lines.added, self._lines.removed
 
     def render(self) -> bytes:
         """The diff, which is empty if git would see no change."""
@@ -136,7 +77,8 @@ class FileDiff:
                 if old.data == new.data:
                     yield b"similarity index 100%\n"
                 yield b"rename from %s\nrename to %s\n" % (_name(b"", old), _name(b"", new))
-            if old.data == new.data:
+            # Git lets a folder take a moved link's place only if the `index` line gives its mode.
+            if old.data == new.data and old.mode != LINK_MODE:
                 return
         elif old:
             yield b"deleted file mode %o\n" % old.mode

@@ -1,6 +1,6 @@
 """Giving new text the line endings of the text around it."""
 
-from txcommit.edits.lines import changes, split_lines, without_ending
+from txcommit.edits.lines import changes, join_lines, split_lines, without_ending
 
 LF, CRLF, CR = b"\n", b"\r\n", b"\r"
 
@@ -56,7 +56,7 @@ def inherit_endings(new: bytes, old: bytes, neighbour: bytes) -> bytes:
     endings += old_endings[done:]
     if not new.endswith(LF):
         endings[-1] = b""
-    return b"".join(map(bytes.__add__, bare, endings))
+    return join_lines(map(bytes.__add__, bare, endings))
 
 
 class Endings:

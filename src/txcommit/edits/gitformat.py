@@ -36,7 +36,8 @@ def quote(name: bytes) -> bytes:
         return b"\\%c" % _ESCAPES[byte] if byte in _ESCAPES else b"\\%03o" % byte
 
     escaped = _NEEDS_ESCAPE.sub(escape, name)
-    return name if escaped == name else b'"%s"' % escaped
+    # Git cannot tell where an unquoted name ends if one of its folders ends in a space.
+    return name if escaped == name and b" /" not in name else b'"%s"' % escaped
 
 
 def unquote(name: bytes) -> bytes:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BytesIO
 from itertools import chain, count, repeat
 from operator import itemgetter
@@ -21,6 +21,13 @@ _CHUNK = 1 << 16
 def split_lines(data: bytes) -> list[bytes]:
     """Lines with their endings. As in git, only LF ends one."""
     return BytesIO(data).readlines()
+
+
+def join_lines(*parts: Iterable[bytes]) -> bytes:
+    """Unlike `bytes.join`, this needs no record for each line, which outweighs a short one."""
+    joined = BytesIO()
+    joined.writelines(chain(*parts))
+    return joined.getvalue()
 
 
 def without_ending(line: bytes) -> bytes:

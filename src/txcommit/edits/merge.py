@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from txcommit.edits.gitformat import is_binary
-from txcommit.edits.lines import Change, changes, split_lines
+from txcommit.edits.lines import Change, changes, join_lines, split_lines
 from txcommit.edits.mismatch import MAX_LISTED
 from txcommit.edits.text import TextFile
 from txcommit.errors import Conflict
@@ -47,7 +47,7 @@ def _merge_lines(base: bytes, ours: bytes, theirs: bytes, path: str) -> bytes:
         words = ", ".join(str(a) if a == b else f"{a}-{b}" for a, b in shown)
         plural = "" if words.isdigit() else "s"
         raise _conflict(path, f"at line{plural} {words}{' and more' * (shown != overlaps)}", shown)
-    return b"".join(merged + old[done:])
+    return join_lines(merged, old[done:])
 
 
 def _regions(ours: list[Change], theirs: list[Change]) -> Iterator[tuple[slice, slice, slice]]:

@@ -1,5 +1,6 @@
 """Applying the Language Server Protocol's text edits to one file."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated
@@ -82,21 +83,24 @@ class _Cursor:
         line_end = self._line_end.start() if self._line_end else len(body)
         units = position.character - self._column
         # One character more than is needed, so that the cut cannot split any that counts.
-        ahead = body[
-            self._offset : min(self._offset + (units + 1) * _MAX_CHARACTER_BYTES, line_end)
-        ]
-        self._offset += min(units, len(ahead)) if ahead.isascii() else self._span(ahead, position)
+        stop = min(self._offset + (units + 1) * _MAX_CHARACTER_BYTES, line_end)
+        ahead = body[self._offset : stop]
+        if ahead.isascii():
+            self._offset += min(units, len(ahead))
+        else:
+            text, _ = codecs.utf_8_decode(ahead, self._file.body_errors, stop == line_end)
+            self._offset += self._span(text, position)
         self._column = position.character
         return self._offset
 
-    def _span(self, ahead: bytes, position: Position) -> int:
+    def _span(self, ahead: str, position: Position) -> int:
         """How many bytes lie between the cursor and the position."""
         units = position.character - self._column
         size = 0
-        for character in ahead.decode("utf-8", "surrogateescape"):
+        for character in ahead:
             if units <= 0:
                 break
-            width = len(character.encode("utf-8", "surrogateescape"))
+            width = len(character.encode("utf-8", self._file.body_errors))
             size += width
             if self._encoding == "utf-8":
                 units -= width

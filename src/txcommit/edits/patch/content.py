@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from txcommit.edits.endings import CRLF, LF, with_ending
 from txcommit.edits.gitformat import blob_id
-from txcommit.edits.lines import split_lines, without_ending
+from txcommit.edits.lines import join_lines, split_lines, without_ending
 from txcommit.edits.mismatch import MAX_LISTED, ambiguous
 from txcommit.edits.patch.binary import apply_binary, damaged
 from txcommit.edits.patch.model import End, FilePatch, Hunk
@@ -17,6 +17,8 @@ from txcommit.edits.patch.target import Target, is_text, lacks_newline
 from txcommit.edits.text import codec_name
 from txcommit.errors import InvalidPatch, NoMatch
 
+_ADD_CONTEXT = "Add context lines, or give the right line number in every header."
+_CUT_MID_LINE = "stops in the middle of a line. Send all of it, with its final newline"
 _NO_CONTEXT = "The file has fewer lines than its header says. Add context lines."
 
 
@@ -28,7 +30,12 @@ def patched(file: FilePatch, data: bytes, encoding: str | None, max_file_bytes: 
     if file.is_from_program and not is_recoded and not (file.was_crlf and CRLF in data):
         result = _apply_exactly(file.hunks, data)
     if result is None:
-        result = _apply_to_text(file, Target(data, file.hunks, encoding, file.path))
+        try:
+            result = _apply_to_text(file, Target(data, file.hunks, encoding, file.path))
+        except NoMatch as error:
+            if file.has_index and file.ends_mid_line and _is(file.old, data):
+                raise _spoilt(file, _CUT_MID_LINE) from error
+            raise
     if file.was_crlf or file.was_utf16 or file.ends_mid_line:
         return _check_against_ids(file, data, result)
     return result
@@ -77,12 +84,14 @@ def _check_against_ids(file: FilePatch, data: bytes, result: bytes) -> bytes:
             if _is(file.new, candidate := with_ending(result, ending)):
                 return candidate
     if file.ends_mid_line:
-        problem = "stops in the middle of a line. Send all of it, with its final newline"
-    elif result == data or (file.was_utf16 and not result.isascii()):
-        problem = "was altered when it was saved. Save it with `git diff --output=FILE`"
-    else:
-        return result
-    raise InvalidPatch(f"The patch for {file.path!r} {problem}.", paths=[file.path])
+        raise _spoilt(file, _CUT_MID_LINE)
+    if result == data or (file.was_utf16 and not result.isascii()):
+        raise _spoilt(file, "was altered when it was saved. Save it with `git diff --output=FILE`")
+    return result
+
+
+def _spoilt(file: FilePatch, problem: str) -> InvalidPatch:
+    return InvalidPatch(f"The patch for {file.path!r} {problem}.", paths=[file.path])
 
 
 def _apply_exactly(hunks: list[Hunk], data: bytes) -> bytes | None:
@@ -101,7 +110,7 @@ def _apply_exactly(hunks: list[Hunk], data: bytes) -> bytes | None:
         done = at + len(hunk.old)
     if done < len(lines) and lacks_newline(result):
         return None
-    return b"".join(result + lines[done:])
+    return join_lines(result, lines[done:])
 
 
 def _place_as_git(hunk: Hunk, search: Search, line_count: int, start: int) -> int | None:
@@ -153,16 +162,17 @@ def _place_with_certainty(hunk: Hunk, target: Target, done: int, drift: int) -> 
             stated = [len(target.lines) - len(hunk.old)]
         else:
             stated = [] if hunk.old_start is None else [hunk.old_start + drift, hunk.old_start]
-        for at in stated:
-            if search.fits(hunk.old, at):
-                return at
+        fitting = sorted({at for at in stated if search.fits(hunk.old, at)})
+        if len(fitting) > 1:
+            raise ambiguous(hunk.name, target.path, (at + 1 for at in fitting), _ADD_CONTEXT)
+        if fitting:
+            return fitting[0]
         if len(stated) == 1 or (stated and not hunk.old and target.lines):
             continue
         for start in done, 0:
             places = list(islice(search.places(hunk.old, start), MAX_LISTED + 1))
             if len(places) > 1:
-                advice = "Add context lines, or give the right line number in its header."
-                raise ambiguous(hunk.name, target.path, (at + 1 for at in places), advice)
+                raise ambiguous(hunk.name, target.path, (at + 1 for at in places), _ADD_CONTEXT)
             if places:
                 return places[0]
     return None

@@ -131,7 +131,9 @@ class _Batch:
             for file, source in renames:
                 old, new = normpath(file.old.name), normpath(file.new.name)
                 if old != new:
-                    if not sources.isdisjoint(_lineage(new)) or tree.kind(file.new.name):
+                    if not sources.isdisjoint(_lineage(new)) or (
+                        tree.kind(file.new.name) and not tree.same(file.old.name, file.new.name)
+                    ):
                         waiting.append((file, source))
                         continue
                     tree.move(file.old.name, file.new.name)

@@ -21,7 +21,7 @@ _EXTENDED = re.compile(
     rb"|(?:dis)?similarity index|index) (.*?)\r?\n"
 )
 _INDEX = re.compile(rb"([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: (\d+))?\s*")
-_QUOTED_PAIR = re.compile(rb'(%s|[^"]+) (%s|[^"]+)' % (QUOTED_NAME, QUOTED_NAME))
+_QUOTED_PAIR = re.compile(rb'(%s|[^"]+(?= ")) (%s|[^"]+)' % (QUOTED_NAME, QUOTED_NAME))
 _STAMP = re.compile(rb"[ \t](\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,9})?(?: [+-]\d\d:?\d\d)?)$")
 
 
@@ -46,6 +46,8 @@ def read_git_header(reader: Reader) -> tuple[FilePatch, bool]:
             )
     if file.relation == "same":
         file.old.name, file.new.name = map(as_path, _split_names(pair))
+    elif reader.ends_mid_line and not reader.line and not _ends_in(pair, fields):
+        raise reader.invalid("the patch looks cut off in this name. Send all of it.")
     if reader.starts_file(reader.at):
         read_labels(reader, file)
     if not (file.old.name and file.new.name):
@@ -55,9 +57,15 @@ def read_git_header(reader: Reader) -> tuple[FilePatch, bool]:
         raise reader.invalid(
             "a file can only be one of new, deleted, renamed or copied.", header_at
         )
+    ids_differ = file.old.blob_id != file.new.blob_id
     is_only_moved = file.relation != "same" or b"new mode" in fields
     is_similar = fields.get(b"similarity index", b"100%").strip() == b"100%"
-    return file, is_whole and (file.has_index or not is_only_moved or not is_similar)
+    return file, is_whole and (ids_differ or not is_only_moved or not is_similar)
+
+
+def _ends_in(pair: bytes, fields: dict[bytes, bytes]) -> bool:
+    name = fields.get(b"rename to") or fields.get(b"copy to", b"")
+    return pair.endswith(tuple(mark + name.removeprefix(b'"') for mark in (b"/", b" ", b'"')))
 
 
 def _read_field(reader: Reader, file: FilePatch, key: bytes, value: bytes) -> None:
@@ -81,7 +89,7 @@ def _mode(reader: Reader, value: bytes) -> int:
     value = value.strip()
     if value == b"120000":
         return LINK_MODE
-    if not re.fullmatch(rb"(?:100|0)?[0-7]{3}", value):
+    if not re.fullmatch(rb"100[0-7]{3}", value):
         what = "a submodule" if value == b"160000" else "not a file or a link"
         raise reader.invalid(f"this is {what}, which a patch cannot change. Leave it out.")
     return EXECUTABLE_MODE if int(value, 8) & 0o100 else FILE_MODE

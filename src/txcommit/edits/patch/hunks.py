@@ -4,21 +4,22 @@ import re
 from operator import itemgetter
 
 from txcommit.edits.gitformat import NO_FILE
-from txcommit.edits.patch.model import Hunk
+from txcommit.edits.patch.model import FilePatch, Hunk
 from txcommit.edits.patch.reader import Reader
 
 BLANK = (b"\n", b"\r\n")
 _HEADER = re.compile(rb"@@+ *-(\d{1,15})(?:, ?(\d{1,15}))? +\+(\d{1,15})(?:, ?(\d{1,15}))?")
 # A list item, a rule or a MIME boundary.
 _PROSE = re.compile(rb"- \S|---+\s*$|-{12}")
+_SIGNATURE = re.compile(rb"(?!diff |Index: )\w")
 _SIGNS = b" +-\\\n"
 _FIRST_BYTE = itemgetter(0)
 _AFTER_SIGN = itemgetter(slice(1, None))
-_BLANK_AS_CONTEXT = bytes.maketrans(b"\n\r", b"  ")
 
 
-def read_hunk(reader: Reader, *, is_strict: bool) -> tuple[Hunk, bool]:
+def read_hunk(reader: Reader, file: FilePatch) -> tuple[Hunk, bool]:
     """The next hunk, and whether it stops as one that was cut off would."""
+    is_strict = file.has_index
     header_at = reader.at
     header = _HEADER.match(reader.line)
     if reader.line.startswith(b"@@"):
@@ -36,7 +37,9 @@ def read_hunk(reader: Reader, *, is_strict: bool) -> tuple[Hunk, bool]:
         end = counted
     else:
         end = _natural_end(reader, start, counted)
-    hunk = make_hunk(reader, start, end, header_at)
+    # A file that is created or deleted has no context, so there an empty line lacks another sign.
+    blank_sign = b"+" if not file.old.exists else b" " if file.new.exists else b"-"
+    hunk = make_hunk(reader, start, end, header_at, blank_sign)
     reader.at = end
     hunk.counts_are_right = end == counted
     if header:
@@ -49,7 +52,9 @@ def read_hunk(reader: Reader, *, is_strict: bool) -> tuple[Hunk, bool]:
     return hunk, is_short and not hunk.signs.endswith(b" ")
 
 
-def make_hunk(reader: Reader, start: int, end: int, header_at: int) -> Hunk:
+def make_hunk(
+    reader: Reader, start: int, end: int, header_at: int, blank_sign: bytes = b" "
+) -> Hunk:
     raw = reader.lines[start:end]
     signs = bytes(map(_FIRST_BYTE, raw))
     if not signs:
@@ -57,7 +62,7 @@ def make_hunk(reader: Reader, start: int, end: int, header_at: int) -> Hunk:
     lines = list(map(_AFTER_SIGN, raw))
     if b"\n" in signs or b"\r" in signs:
         lines = [full if full in BLANK else rest for full, rest in zip(raw, lines, strict=True)]
-        signs = signs.translate(_BLANK_AS_CONTEXT)
+        signs = signs.translate(bytes.maketrans(b"\n\r", blank_sign * 2))
     while (marker := signs.rfind(b"\\")) >= 0:
         sign, later = signs[marker - 1 : marker], signs[marker + 1 :]
         if sign not in (b" ", b"+", b"-") or later.strip({b"-": b"+", b"+": b"-"}.get(sign, b"")):
@@ -122,5 +127,4 @@ def is_adrift(line: bytes) -> bool:
 
 def is_signature(reader: Reader, at: int) -> bool:
     """Whether the line starts the signature of a mail, as after `git format-patch`."""
-    following = reader.get(at + 1)
-    return reader.get(at).rstrip() == b"--" and following[:1] not in _SIGNS + b"@`\r"
+    return reader.get(at).rstrip() == b"--" and bool(_SIGNATURE.match(reader.get(at + 1)))

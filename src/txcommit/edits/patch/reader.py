@@ -50,6 +50,11 @@ class Reader:
     def starts_file(self, index: int) -> bool:
         return self.get(index).startswith(b"--- ") and self.get(index + 1).startswith(b"+++ ")
 
+    def is_cut_from(self, whole: bytes) -> bool:
+        """Whether the patch stops on the current line, part of the way through `whole`."""
+        is_last = self.at == len(self.lines) - 1
+        return self.ends_mid_line and is_last and whole.startswith(self.line[:-1])
+
     def invalid(self, problem: str, index: int | None = None) -> InvalidPatch:
         """An error about the current line, or the one at `index`."""
         index = min(self.at if index is None else index, len(self.lines) - 1)

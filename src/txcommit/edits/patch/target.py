@@ -5,7 +5,7 @@ from itertools import chain
 from operator import itemgetter
 
 from txcommit.edits.endings import CR, CRLF, LF, ending_of, sole_ending
-from txcommit.edits.lines import split_lines, without_ending
+from txcommit.edits.lines import join_lines, split_lines, without_ending
 from txcommit.edits.mismatch import no_match
 from txcommit.edits.patch.model import Hunk
 from txcommit.edits.patch.search import Key, Search
@@ -108,7 +108,7 @@ class Target:
         if self._lacks_newline and result:
             is_untouched = done < len(lines) and lacks_newline(self.lines)
             result[-1] = self.lines[-1] if is_untouched else without_ending(result[-1])
-        return self._encode(b"".join(result))
+        return self._encode(join_lines(result))
 
     def _encode(self, body: bytes) -> bytes:
         file = self._file

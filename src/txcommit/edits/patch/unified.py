@@ -52,6 +52,7 @@ class _Parser:
         self._follows_hunk = False
         self._is_set_off = False
         self._looks_cut_off = False
+        self._has_seen_index = False
 
     def parse(self) -> list[list[FilePatch]]:
         reader = self._reader
@@ -98,6 +99,8 @@ class _Parser:
         reader = self._reader
         if unsupported := _UNSUPPORTED.match(line):
             raise reader.invalid(_ADVICE[str(unsupported.lastgroup)])
+        if self._follows_hunk and reader.is_cut_from(GIT_HEADER):
+            raise reader.invalid("the patch looks cut off in a header. Send all of it.")
         if _FENCE.match(line):
             self._in_fence = not self._in_fence
             self._fence_has_diff, self._is_set_off = False, True
@@ -137,6 +140,10 @@ class _Parser:
             read_binary(reader, file, self._max_file_bytes)
         else:
             self._read_hunks(file, has_labels)
+        # Git gives an `index` line to every file that it creates or deletes, even an empty one.
+        if not (file.has_index or (file.old.exists and file.new.exists)):
+            needs_content |= self._has_seen_index and not reader.get(reader.at + 1)
+        self._has_seen_index |= file.has_index
         if (needs_content or has_labels) and not (file.hunks or file.is_binary):
             self._check_prose(reader.line)
             raise reader.invalid("no hunk follows this header. Send the whole patch.", header_at)
@@ -162,5 +169,5 @@ class _Parser:
             if not (line.startswith(b"@@") or lacks_header):
                 return
             reader.at = at
-            hunk, self._looks_cut_off = read_hunk(reader, is_strict=file.has_index)
+            hunk, self._looks_cut_off = read_hunk(reader, file)
             file.hunks.append(hunk)

@@ -1,0 +1,70 @@
+import json
+
+import pytest
+
+from tests.edits.calls import BOM, cases, check, f, replace
+from txcommit.errors import AmbiguousMatch, NoMatch
+
+CASES = [
+    ("endings", f(b"a\r\n"), replace("a", "b\nc"), f(b"b\r\nc\r\n")),
+    ("endings", f(b"a\nb\n"), replace("a\r\nb", "x\r\ny"), f(b"x\ny\n")),
+    ("endings", f(b"a\r\nb\r\n"), replace("\nb", ""), f(b"a\r\n")),
+    ("endings", f(b"a\rb\r"), replace("a\nb", "x\ny"), f(b"x\ry\r")),
+    ("endings", f(b"a\r\nb\nc\r\n"), replace("a\nb\nc", "a\nb\nC"), f(b"a\r\nb\nC\r\n")),
+    ("endings", f(b"x\r\nx\nx"), replace("x", "1\n2", count=3), f(b"1\r\n2\r\n1\n2\n1\n2")),
+    ("endings", f(b"a\r\nb\na\nb\n"), replace("a\nb", "c"), "AmbiguousMatch"),
+    ("endings", f(b"a\r\nb\n"), replace("\r\n", "\n", count="all"), f(b"a\nb\n")),
+    ("bytes", f(b"a\r\nb"), replace(b"a\nb", b"c"), "NoMatch"),
+    ("bytes", f(BOM + b"a\r\n"), replace(BOM + b"a", b"\xff\n"), f(b"\xff\n\r\n")),
+    ("encoding", f(BOM + b"a"), replace("\ufeffa", "\ufeffb"), f(BOM + b"b")),
+    ("encoding", f(b"\x95\x5c"), replace("\\", "/", encoding="shift_jis"), "NoMatch"),
+    (
+        "encoding",
+        f(b"\xfa\x5ca\xed\x40"),
+        replace("a", "い", encoding="cp932"),
+        f(b"\xfa\x5c\x82\xa2\xed\x40"),
+    ),
+    ("encoding", f(b"a\xfa\x5ca"), replace("a", "b", count=2, encoding="cp932"), "EncodingError"),
+    ("encoding", f(b"\xff\xfea\0\0\xd8\n"), replace("a", "b"), f(b"\xff\xfeb\0\0\xd8\n")),
+    ("encoding", f(b"\xff a \xc3\xa9"), replace("a", "é"), "EncodingError"),
+    ("encoding", f(b"\xff a \xc3\xa9"), replace("a é", "b é"), f(b"\xff b \xc3\xa9")),
+    ("encoding", f(b"a"), replace("a", "\ud83d"), "EncodingError"),
+    ("count", f(b"aaaa"), replace("aa", "b", count=2), f(b"bb")),
+    ("count", f(b"aaaaa"), replace("aa", "b", count=2), "AmbiguousMatch"),
+    ("count", f(b"a a a"), replace("a", "b", count=2), "AmbiguousMatch"),
+    ("count", f(b"a"), replace("a", "b", count=2), "NoMatch"),
+    ("count", f(b"a"), replace("x", "b", count="all"), "NoMatch"),
+    ("count", f(b"a"), replace("a", "b", count=0), "InvalidEdit"),
+]
+
+
+@cases(CASES)
+def test_replace_gives_the_intended_bytes_or_changes_nothing(begin, before, call, expected):
+    check(begin, before, call, expected)
+
+
+@pytest.mark.parametrize(
+    ("old", "line", "nearest"),
+    [
+        ("def two():\n    return total\n", 4, "def two():\n\treturn total \n"),
+        ("compute(a,b)", 2, "\ttotal = first + compute(a, b) + second + third\n"),
+    ],
+)
+def test_no_match_shows_the_nearest_passage(begin, old, line, nearest):
+    data = b"def one():\n\ttotal = first + compute(a, b) + second + third\n\n"
+    tx, _ = begin(f(data + b"def two():\n\treturn total \n"))
+    with pytest.raises(NoMatch) as caught:
+        tx.replace("f", old, "")
+    assert caught.value.details == {"line": line, "nearest": nearest}
+    assert f"{line}: {nearest.splitlines(True)[0]!r}" in caught.value.message
+
+
+def test_errors_stay_small_and_free_of_control_characters(begin):
+    tx, _ = begin(f((b"\x1b[2J\xff" + b"x" * 5000 + b"\n") * 200))
+    with pytest.raises(AmbiguousMatch, match=r"lines 1, 2, .* and more") as many:
+        tx.replace("f", "[2J", "")
+    with pytest.raises(NoMatch) as none:
+        tx.replace("f", ("x" * 5001 + "\n") * 100, "")
+    for error in many.value, none.value:
+        assert "\x1b" not in error.message
+        assert len(json.dumps(error.as_dict(), ensure_ascii=False).encode()) < 6000
