@@ -40,12 +40,18 @@ class _OneFile(Draft):
         return self._plan()
 
 
-def _recover_others(fs: FileSystem, state_dir: str, root: str) -> None:
-    for other in interrupted_saves(fs, state_dir):
-        if other != root:
-            # Trouble in another folder shows in status, and is no reason to fail here.
-            with suppress(OSError, TxCommitError):
-                SaveFolder(fs, state_dir, other, _DEFAULT_WAITS).recover()
+def _find_after_recovery(fs: FileSystem, state_dir: str, given: str) -> tuple[str, str]:
+    """As `_find`, after recovering other folders, which may remove those that a save made."""
+    found = _find(fs, given)
+    others: list[str] = []
+    # A state directory that this user cannot enter holds nothing of theirs.
+    with suppress(PermissionError):
+        others = [other for other in interrupted_saves(fs, state_dir) if other != found[0]]
+    for other in others:
+        # Trouble in another folder shows in status, and is no reason to fail here.
+        with suppress(OSError, TxCommitError):
+            SaveFolder(fs, state_dir, other, _DEFAULT_WAITS).recover()
+    return _find(fs, given) if others else found
 
 
 def _find(fs: FileSystem, given: str) -> tuple[str, str]:
@@ -75,11 +81,9 @@ def read(
     fs, given = fs or native(), as_text(path)
     with typed_errors("read", given):
         state = state_directory(fs, state_dir)
-        root, rest = _find(fs, given)
+        root, rest = _find_after_recovery(fs, state, given)
         folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
-        # A state directory that this user cannot enter holds nothing of theirs.
         with suppress(PermissionError):
-            _recover_others(fs, state, root)
             if root in interrupted_saves(fs, state):
                 # Wait for it: a save in place is half written while it runs.
                 folder.locked(lambda: None, _DEFAULT_WAITS.lock_s)
@@ -103,8 +107,7 @@ def save(
     fs, given = fs or native(), as_text(path)
     with typed_errors("save", given):
         state = state_directory(fs, state_dir)
-        root, rest = _find(fs, given)
-        _recover_others(fs, state, root)
+        root, rest = _find_after_recovery(fs, state, given)
         folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
         draft = _OneFile(fs, root, _AnyPath(), limits)
 
