@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from txcommit.commit import fingerprint
 from txcommit.commit.files import Closing, handles_under
+from txcommit.commit.inventory import inventory_of
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Change, Entry, join, split
 from txcommit.commit.records import Place
@@ -53,7 +54,9 @@ class Filler:
         parent, name = split(change.path)
         place = self._choose(change, parent, stat)
         old = fingerprint.of_entry(change.old)
-        return Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
+        step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
+        step.inventory = inventory_of(change)
+        return step
 
     def _choose(self, change: Change, parent: str, stat: Stat | None) -> Place:
         ground, new = self._ground(parent), change.new
@@ -101,6 +104,7 @@ class Filler:
         """Keep both contents: the old for recovery, and the new for `resolve`."""
         assert change.old is not None and change.new is not None
         step.put(Place.IN_PLACE)
+        step.unwritten = True
         mode = change.old.mode if change.new.mode is None else change.new.mode
         step.new = fingerprint.of_file(mode or 0, change.new.version)
         for suffix, data in (("", change.new.data), (BACKUP, change.old.data)):

@@ -12,6 +12,7 @@ from txcommit.fs import FileSystem, Handle
 
 def write_new(site: Site, step: Step) -> None:
     data = read_file(site.fs, site.slots, step.slot)
+    step.unwritten = False
     try:
         _overwrite(site, step, data, mode_in(step.new))
     except OSError as error:

@@ -54,6 +54,7 @@ class StepRecord(Struct, array_like=True, gc=False):
     inode: int
     mtime_ns: int
     spelling: bytes = b""
+    inventory: bytes = b""
 
 
 class FileRecord(Struct, array_like=True, gc=False):

@@ -34,10 +34,14 @@ class Step(Struct, gc=False):
     """With `mtime_ns`, tells the file that we wrote from another with the same bytes."""
     mtime_ns: int = 0
     spelling: str = ""
+    inventory: bytes = b""
+    """Of the folders that it removes or creates."""
     slot: str = ""
     # The rest is known only to the process that is committing.
     validated: Stat | None = None
     backed_up: bool = False
+    unwritten: bool = False
+    """It is to be written in place and has not been, so whatever is there is not ours."""
     leftovers: tuple[str, ...] = SUFFIXES
     """The suffixes under which this step may have left something."""
 
@@ -61,6 +65,7 @@ def encode_steps(steps: Iterable[Step]) -> Raw:
             step.inode,
             step.mtime_ns,
             os.fsencode(step.spelling) if step.spelling else b"",
+            step.inventory,
         )
         for step in steps
     ]
@@ -73,7 +78,7 @@ def decode_steps(commit_id: str, raw: Raw) -> list[Step]:
         path = os.fsdecode(record.path)
         step = Step(commit_id, record.index, path, *split(path), record.place, record.old)
         step.new, step.inode, step.mtime_ns = record.new, record.inode, record.mtime_ns
-        step.spelling = os.fsdecode(record.spelling)
+        step.spelling, step.inventory = os.fsdecode(record.spelling), record.inventory
         steps.append(step)
     return steps
 

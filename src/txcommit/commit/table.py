@@ -65,7 +65,7 @@ def position(facts: Facts, prepared: bool) -> Position:
             )
         case "overwrite":
             # Nothing shows who wrote what is there, so an overwrite is never finished.
-            return TORN if facts.displaced == "intact" and at_path in ("new", "other") else WAITING
+            return TORN if facts.displaced == "intact" and at_path != "old" else WAITING
         case "respell":
             if facts.displaced != "none":
                 return TORN

@@ -6,6 +6,7 @@ from typing import Literal
 
 from txcommit.commit.files import remove_tree
 from txcommit.commit.fingerprint import Seen, observe
+from txcommit.commit.inventory import holds_only
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, Site, Step, parents
 
@@ -36,7 +37,14 @@ def _discard(site: Site, step: Step, suffix: str, trust: Trust) -> None:
     seen = observe(fs, slots, name, writers=True)
     if seen.stat is None:
         return
-    if trust != "keep_all" and is_disposable(step, suffix, seen, trust):
+    if trust != "keep_all" and (
+        is_disposable(step, suffix, seen, trust)
+        or (
+            seen.fingerprint[0] == "d"
+            and not seen.busy
+            and holds_only(fs, slots, name, step.inventory)
+        )
+    ):
         try:
             if seen.fingerprint[0] == "f":
                 fs.remove(slots, name)

@@ -41,12 +41,15 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
             _put_back(site, step, finding, suffix)
         elif facts.at_path == "new":
             respell(site, step, step.spelling, step.name)
-    elif suffix is None:
+    elif suffix is None or step.unwritten:
         return
     elif facts.action == "replace":
         if facts.at_path != "old":
             _put_back(site, step, finding, suffix)
-    elif facts.at_path in ("new", "other") or (facts.at_path == "old" and resumed):
+    elif facts.at_path == "missing":
+        # The file may live on under another name, half written.
+        site.set_aside(step, suffix)
+    elif facts.at_path != "old" or resumed:
         if facts.at_path == "other":
             capture(site, step)
         in_place.write_old(site, step)
