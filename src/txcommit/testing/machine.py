@@ -31,7 +31,7 @@ USER = 1000
 UMASK = 0o022
 DEFAULT_ACL = "system.posix_acl_default"
 ACCESS_ACL = "system.posix_acl_access"
-_START_NS = 1_700_000_000 * 10**9
+_START_NS = 1_700_000_000_123_456_789
 _RESTART_NS = 60 * 10**9
 
 

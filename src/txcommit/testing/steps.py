@@ -19,6 +19,8 @@ FOLDER_CHANGES = frozenset(
 CHANGES = FILE_CHANGES | FOLDER_CHANGES
 # These do no I/O that can fail, so nothing happens between them that does not happen beside them.
 _NOT_STEPS = frozenset({"close", "check_name", "start_writeback", "now_ns", "sleep", "token"})
+# A kernel fills whole pages, so a write that fails stops at the edge of one, or of a sector.
+_SECTOR_BYTES = 512
 _OPENS = frozenset({"open_path", "open_folder", "open_file", "create_file"})
 
 
@@ -77,7 +79,7 @@ FaultKind = Literal["once", "late", "for_good", "disk_full", "interrupt", "late_
 
 
 class Fault:
-    """Fails one step. A failed write leaves half its bytes, and a failed sync loses the data.
+    """Fails one step. A failed write leaves half its sectors, and a failed sync loses the data.
 
     - `once`: EIO in place of the step.
     - `late`: EIO after the step has taken effect.
@@ -109,7 +111,7 @@ class Fault:
         elif self.kind != "interrupt":
             _fail_part_way(step)
         if self.kind in ("interrupt", "late_interrupt"):
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt("simulated")
         raise refusal(errno.ENOSPC if self.kind == "disk_full" else errno.EIO)
 
     def _hits(self, step: Step) -> bool:
@@ -132,4 +134,5 @@ def _fail_part_way(step: Step) -> None:
         step.fs.disk.lose_data(step.fs.serial(step.args[0]))
     elif step.name == "write":
         file, data, *offset = step.args
-        step.fs.write(file, data[: len(data) // 2], *offset)
+        middle = sum(offset) + len(data) // 2
+        step.fs.write(file, data[: max(0, middle - middle % _SECTOR_BYTES - sum(offset))], *offset)

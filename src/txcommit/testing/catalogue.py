@@ -1,0 +1,248 @@
+"""txcommit's own scenarios: at least one for every path through the engine that writes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import txcommit
+from txcommit.fs.protocol import Feature, FileSystem
+from txcommit.testing.machine import DEFAULT_ACL, LINUX, MACOS, USER, WINDOWS, Platform
+from txcommit.testing.model import Edit, applied
+from txcommit.testing.outside import OtherProgram
+from txcommit.testing.scenario import ROOT, STATE_DIR, Scenario
+from txcommit.testing.simulated import SimulatedFileSystem
+
+Prepare = Callable[[SimulatedFileSystem], object]
+
+FILES = {
+    "/work/a": b"the old a\n",
+    "/work/b": b"the old b, which fills two pieces\n" * 150,
+    "/work/d/c": b"the old c\n",
+    "/work/d/e/f": b"the old f\n",
+    "/outside/bystander": b"not ours\n",
+}
+LONG = b"new, and long enough for two pieces\n" * 150
+
+
+def write(path: str, data: bytes | None = None) -> Edit:
+    return {"op": "write", "path": path, "data": data or f"a new {path}\n".encode()}
+
+
+def delete(path: str) -> Edit:
+    return {"op": "delete", "path": path}
+
+
+def move(source: str, destination: str) -> Edit:
+    return {"op": "move", "source": source, "destination": destination}
+
+
+def chmod(path: str, mode: int) -> Edit:
+    return {"op": "chmod", "path": path, "mode": mode}
+
+
+def symlink(path: str, target: str) -> Edit:
+    return {"op": "symlink", "path": path, "target": target}
+
+
+def stage(tx: txcommit.Transaction, edits: Iterable[Edit]) -> None:
+    for edit in edits:
+        getattr(tx, edit["op"])(**{name: value for name, value in edit.items() if name != "op"})
+
+
+def commit(
+    fs: FileSystem,
+    edits: Sequence[Edit],
+    key: str | None,
+    workspace: str = ROOT,
+    reads: Iterable[str] = (),
+) -> txcommit.Receipt:
+    with txcommit.Host(ROOT, state_dir=STATE_DIR, fs=fs) as host:
+        tx = host.open(workspace).begin()
+        for path in reads:
+            tx.read(path)
+        stage(tx, edits)
+        return tx.commit(key=key)
+
+
+def committing(
+    *edits: Edit,
+    key: str | None = "key",
+    fresh: bool = False,
+    prepare: Prepare | None = None,
+    **options: Any,
+) -> Scenario:
+    """Unless it is `fresh`, the workspace has had a commit before."""
+    scenario = Scenario(lambda fs: None, FILES, key, **options)
+
+    def set_up(fs: SimulatedFileSystem) -> None:
+        if not fresh:
+            commit(fs, [write("earlier")], "earlier", scenario.workspace)
+        if prepare:
+            prepare(fs)
+
+    return replace(
+        scenario,
+        action=lambda fs: commit(fs, edits, key, scenario.workspace, scenario.relies_on),
+        prepare=set_up,
+        expected=lambda old: applied(old, scenario.workspace, edits),
+    )
+
+
+def saving(name: str, *, also: Sequence[str] = (), **options: Any) -> Scenario:
+    """`also` are the file's other names."""
+    path = f"{ROOT}/{name}"
+
+    def next_use(fs: FileSystem) -> None:
+        with suppress(txcommit.NotFound):
+            txcommit.read(path, state_dir=STATE_DIR, fs=fs)
+
+    return Scenario(
+        lambda fs: txcommit.save(path, LONG, state_dir=STATE_DIR, fs=fs),
+        FILES,
+        restart=next_use,
+        expected=lambda old: applied(old, ROOT, [write(each, LONG) for each in (name, *also)]),
+        **options,
+    )
+
+
+def _reverting() -> Scenario:
+    def revert(fs: FileSystem) -> None:
+        with txcommit.Host(ROOT, state_dir=STATE_DIR, fs=fs) as host:
+            workspace = host.open(ROOT)
+            receipt = workspace.outcome("mistake").receipt
+            assert receipt is not None
+            workspace.revert(receipt.id).commit(key="key")
+
+    mistake = [write("a"), delete("d/c"), write("g")]
+    undo = [write("a", FILES["/work/a"]), write("d/c", FILES["/work/d/c"]), delete("g")]
+    scenario = committing(*undo, prepare=lambda fs: commit(fs, mistake, "mistake"))
+    return replace(scenario, action=revert)
+
+
+def _filling_the_journal(compactions: int) -> Prepare:
+    """Commit until the next commit is the one that starts this many-th new journal file."""
+
+    def prepare(fs: SimulatedFileSystem) -> None:
+        journal, left = f"{ROOT}/.txcommit/journal", compactions
+        for number in range(1000):
+            trial = fs.after_kill()
+            commit(trial, [], f"{number:0600}")
+            left -= trial.find_path(journal) != fs.find_path(journal)
+            if not left:
+                return
+            commit(fs, [], f"{number:0600}")
+        raise AssertionError("The journal is never compacted.")
+
+    return prepare
+
+
+def _by_another(*calls: tuple[Any, ...]) -> Prepare:
+    """Each is the name of a method of `OtherProgram`, and its arguments."""
+    return lambda fs: [getattr(OtherProgram(fs), name)(*args) for name, *args in calls]
+
+
+def _lacking(*features: Feature) -> Platform:
+    return Platform(frozenset(features))
+
+
+_MIXED = (write("a", LONG), write("g"), delete("d/c"))
+_SWAP = (move("a", "t"), move("b", "a"), move("t", "b"))
+_KINDS = (delete("a"), write("a/g"), delete("d/e"), write("d/e"))
+_LINKS = (symlink("link", "b"), symlink("d/link", "c"), delete("a"), symlink("a", "b"))
+_A_LINK = _by_another(("symlink", "/work/link", "a"))
+_MOUNTED = _by_another(("mount", "/work/d"))
+_SHUT = _by_another(("chmod", "/work/d", 0o555))
+_THEIRS = _by_another(("chown", "/work/a", 0, 0), ("chmod", "/work/a", 0o666))
+_HARD_LINKED = _by_another(("hard_link", "/work/b", "/work/d/b"))
+_SHARED = _by_another(
+    ("chown", "/work/d", USER, 50),
+    ("chmod", "/work/d", 0o2775),
+    ("set_attribute", "/work/d", DEFAULT_ACL, b"team"),
+)
+_PRIVATE = _by_another(
+    ("chown", "/work/a", USER, 50),
+    ("chmod", "/work/a", 0o600),
+    ("set_attribute", "/work/a", "user.note", b"kept"),
+)
+_NFS = _lacking("exchange", "leases", "identity")
+_FAT = _lacking("exchange", "hard_links", "ownership")
+
+SCENARIOS: dict[str, Scenario] = {
+    "one file": committing(write("a", LONG), relies_on=["/work/b"]),
+    "one file, no key": committing(write("a", LONG), key=None),
+    "create, no key": committing(write("d/g"), key=None),
+    "delete, no key": committing(delete("d/c"), key=None),
+    "chmod, no key": committing(chmod("a", 0o755), key=None),
+    "link, no key": committing(symlink("link", "b"), key=None, prepare=_A_LINK),
+    "key alone": committing(),
+    "many files": committing(*_MIXED),
+    "many files, no key": committing(write("a"), write("d/c"), key=None),
+    "creations": committing(write("g"), write("d/h")),
+    "deletions": committing(delete("a"), delete("d/c")),
+    "move": committing(move("a", "d/a"), prepare=_PRIVATE),
+    "move and edit": committing(move("a", "d/a"), write("d/a"), prepare=_PRIVATE),
+    "swap": committing(*_SWAP),
+    "chmod": committing(chmod("a", 0o755), chmod("d/c", 0o400)),
+    "links": committing(*_LINKS, prepare=_A_LINK),
+    "hard-linked": committing(write("b"), write("a"), prepare=_HARD_LINKED),
+    "new folders": committing(write("n/m/g"), move("a", "n/a")),
+    "deleted folder": committing(delete("d"), write("a")),
+    "moved folder": committing(move("d", "n")),
+    "file and folder trade kinds": committing(*_KINDS),
+    "torn records": committing(
+        *(write(f"{'long' * 50}{number}") for number in range(2)),
+        platform=replace(LINUX, piece_bytes=512),
+    ),
+    "unsynced, already as wanted": committing(
+        write("a"), write("g", b"right"), unsynced={"/work/g": b"right"}
+    ),
+    "unsynced, nothing to do": committing(
+        write("n/g", b"right"), key=None, unsynced={"/work/n/g": b"right"}
+    ),
+    "unsynced, moved": committing(move("g", "d/g"), unsynced={"/work/g": b"fresh"}),
+    "unsynced, rewritten": committing(write("a"), write("b"), unsynced={"/work/a": b"fresh"}),
+    "unsynced folder": committing(write("n/m/g"), write("a"), unsynced={"/work/n/m/g": b"fresh"}),
+    "in place, unwritable folder": committing(
+        write("d/c", LONG), write("a"), prepare=_SHUT, in_place=["/work/d/c"]
+    ),
+    "in place, mount point": committing(
+        write("b"), key=None, prepare=_by_another(("mount", "/work/b")), in_place=["/work/b"]
+    ),
+    "in place, another owner": committing(
+        write("a"), write("g"), prepare=_THEIRS, in_place=["/work/a"]
+    ),
+    "other mount": committing(write("d/c"), move("a", "d/a"), prepare=_MOUNTED),
+    "other mount, no key": committing(delete("d/c"), key=None, prepare=_MOUNTED),
+    "other inheritance": committing(write("d/g"), write("d/n/h"), prepare=_SHARED),
+    "no exchange": committing(*_MIXED, platform=_NFS),
+    "no exchange, no key": committing(write("a"), key=None, platform=_NFS),
+    "no exchange, swap": committing(*_SWAP, platform=_NFS),
+    "no exchange, kinds": committing(*_KINDS, platform=_NFS),
+    "no exchange, links": committing(*_LINKS, prepare=_A_LINK, platform=_NFS),
+    "no hard links": committing(*_SWAP, platform=_lacking("hard_links")),
+    "no exchange or hard links": committing(write("a"), move("b", "d/b"), platform=_FAT),
+    "no folder sync": committing(*_MIXED, platform=_lacking("folder_sync")),
+    "windows": committing(write("a"), write("d/c"), delete("b"), platform=WINDOWS),
+    "windows, no key": committing(write("a"), key=None, platform=WINDOWS),
+    "macos": committing(*_MIXED, platform=MACOS),
+    "case-only rename": committing(move("a", "A"), write("b"), platform=MACOS),
+    "case-only rename and edit": committing(move("d", "D"), write("D/c"), platform=WINDOWS),
+    "first commit": committing(write("a"), write("g"), fresh=True),
+    "first commit, no key": committing(write("a"), key=None, fresh=True),
+    "nested workspace": committing(write("c"), write("e/f"), workspace="/work/d"),
+    "nested workspace, first commit": committing(
+        write("c"), delete("e/f"), workspace="/work/d", fresh=True
+    ),
+    "first compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(1)),
+    "later compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(2)),
+    "revert": _reverting(),
+    "save": saving("a", prepare=_PRIVATE),
+    "save a new file": saving("d/g"),
+    "save into new folders": saving("n/m/g"),
+    "save a hard-linked file": saving(
+        "b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"]
+    ),
+    "save without exchange": saving("a", platform=_NFS),
+    "save on windows": saving("a", platform=WINDOWS),
+}

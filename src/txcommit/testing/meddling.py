@@ -1,0 +1,148 @@
+"""Another program that writes to a path in the middle of a commit, or before its recovery."""
+
+import posixpath
+import stat
+from typing import Any, Literal, NamedTuple, get_args
+
+from txcommit.testing.disk import Serial
+from txcommit.testing.outside import OtherProgram, tree
+from txcommit.testing.simulated import SimulatedFileSystem
+from txcommit.testing.steps import SYNCS, Step
+
+MARK = b"<theirs>"
+"""What the other program writes. It syncs it too, so no crash excuses its loss."""
+DECOY = "/decoy"
+
+Kind = Literal[
+    "append", "overwrite", "rename_over", "create", "remove", "hold_open", "slip_in", "redirect"
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+# A look at a file and the call that acts on it are this many steps apart, at most.
+_BLIND_STEPS = 10
+
+
+class Meddling(NamedTuple):
+    """What the other program does to a path.
+
+    - `append`, `rename_over`, `remove`: as they say.
+    - `overwrite`: changes bytes, and keeps the file's size and time.
+    - `create`: a new file at the path or, if that is a folder, in it.
+    - `hold_open`: opens the file, and appends only once the commit has returned.
+    - `slip_in`: appends to the original wherever it is by now, as when its `open` was under way.
+    - `redirect`: moves the path's folder away, and leaves a link to a folder outside the roots.
+    """
+
+    kind: Kind
+    path: str
+
+    def __str__(self) -> str:
+        return f"another program does {self.kind} on {self.path!r}"
+
+
+class Meddler:
+    """Goes around each step, and meddles before the one with this number."""
+
+    class Pointless(BaseException):
+        """Ends a run in which the meddling makes no sense."""
+
+    def __init__(
+        self, fs: SimulatedFileSystem, meddling: Meddling, number: int = 0, in_place: bool = False
+    ) -> None:
+        self._fs = fs
+        self._other = OtherProgram(fs)
+        self._meddling = meddling
+        self._number = number
+        self._in_place = in_place
+        self._original = fs.find_path(meddling.path)
+        self._held: Serial | None = None
+        self._blind = False
+        self._met_the_original = False
+        self._overwritten = False
+        self.unseeable = False
+        """The write fell between a last look and the call after it, where no check can reach."""
+
+    def __call__(self, step: Step) -> Any:
+        if step.number == self._number:
+            self._met_the_original = self._fs.find_path(self._meddling.path) == self._original
+            if not self.meddle():
+                raise self.Pointless
+            self._blind = self._mark_is_on_disk()
+        if step.name in SYNCS or step.number > self._number + _BLIND_STEPS:
+            self._blind = False
+        if step.name == "write" and self._fs.serial(step.args[0]) == self._original:
+            self._overwritten = True
+        result = step.run()
+        if self._blind and self._cannot_check(step) and not self._mark_is_on_disk():
+            self.unseeable = True
+        return result
+
+    @property
+    def came_first(self) -> bool:
+        """It wrote before the commit replaced the file, and the commit never wrote into it."""
+        return self._met_the_original and not self._overwritten
+
+    def _cannot_check(self, step: Step) -> bool:
+        if step.name in ("write", "truncate"):
+            return self._in_place
+        if step.name == "replace":
+            return "exchange" in self._fs.platform.lacks
+        return step.name == "remove" and self._meddling.kind == "slip_in"
+
+    def _mark_is_on_disk(self) -> bool:
+        return any(MARK in file.data for file in tree(self._fs.disk.cached).values())
+
+    def meddle_after_crash(self) -> bool:
+        self._original = None
+        return self.meddle()
+
+    def meddle(self) -> bool:
+        """False where this kind makes no sense for what is at the path just now."""
+        fs, other, (kind, path) = self._fs, self._other, self._meddling
+        folder = posixpath.dirname(path)
+        serial = self._original if kind == "slip_in" else fs.find_path(path)
+        inode = None if serial is None else fs.disk.cached.get(serial)
+        is_file = inode is not None and stat.S_ISREG(inode.st_mode) and inode.st_nlink > 0
+        parent = fs.find_path(folder)
+        if parent is None or not stat.S_ISDIR(fs.disk.cached[parent].st_mode):
+            return False
+        if kind == "redirect":
+            other.move(folder, folder + "-moved")
+            other.symlink(folder, DECOY)
+            other.sync(posixpath.dirname(folder))
+            return True
+        if kind == "create":
+            if inode is not None and not stat.S_ISDIR(inode.st_mode):
+                return False
+            path = f"{path}/theirs" if inode else path
+            other.write(path, MARK)
+            other.sync(path)
+            self._secure_name(path)
+            return True
+        if serial is None or inode is None or not is_file:
+            return False
+        if kind in ("rename_over", "remove"):
+            if inode.mount != fs.disk.cached[parent].mount:
+                return False
+            other.remove(path) if kind == "remove" else other.rename_over(path, MARK)
+            self._secure_name(path)
+        elif kind == "hold_open":
+            # Without leases or Windows' sharing modes, nothing shows that a file is open.
+            if ("leases" in fs.platform.lacks and not fs.platform.windows) or self._in_place:
+                return False
+            self._held = other.hold_open(path)
+        else:
+            other.overwrite(path, MARK) if kind == "overwrite" else other.append(serial, MARK)
+            other.sync(serial)
+            if serial != self._original:
+                self._secure_name(path)
+        return True
+
+    def _secure_name(self, path: str) -> None:
+        while path != "/":
+            self._other.sync(path := posixpath.dirname(path))
+
+    def finish(self) -> None:
+        if self._held is not None:
+            self._other.append(self._held, MARK)
+            self._other.sync(self._held)
+            self._other.close(self._held)

@@ -1,0 +1,186 @@
+"""The promises, as checks on what a simulated disk holds and on what the caller was told."""
+
+import stat
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from txcommit.testing.machine import fold
+from txcommit.testing.meddling import DECOY, MARK, Meddling
+from txcommit.testing.model import under
+from txcommit.testing.outside import File, Tree
+from txcommit.testing.scenario import STATE_DIR, Scenario
+
+Side = Literal["old", "new"]
+_OURS = "/.txcommit"
+
+
+class Violation(AssertionError):
+    """A promise was broken. The message names it, and tells what led there."""
+
+    def __init__(self, promise: str, what: str, story: Iterable[str] = ()) -> None:
+        super().__init__("\n  ".join([f"{promise}: {what}", *story]))
+        self.promise = promise
+
+
+@dataclass(frozen=True)
+class Known:
+    """What has happened to a machine, and what has been said about it."""
+
+    story: tuple[str, ...] = ()
+    told: Side | None = None
+    """The side that a return, an error's `outcome` or a key's outcome has vouched for."""
+    named: frozenset[str] = frozenset()
+    """Where somebody was told that bytes are set aside."""
+    meddling: Meddling | None = None
+    kept: bool = False
+    """Somebody has chosen to keep the files as they are, mixed or not."""
+
+    def then(self, event: str) -> "Known":
+        return replace(self, story=(*self.story, event))
+
+    def require(self, holds: object, promise: str, what: str) -> None:
+        if not holds:
+            raise Violation(promise, what, self.story)
+
+
+def users_files(everything: Tree) -> Tree:
+    """All but the state directory, `.txcommit` and the slots that lie beside their paths."""
+    return {
+        path: file
+        for path, file in everything.items()
+        if _OURS not in path and not path.startswith(STATE_DIR)
+    }
+
+
+def differences(found: Tree, wanted: Tree) -> list[str]:
+    return sorted(path for path in {*found, *wanted} if found.get(path) != wanted.get(path))
+
+
+class Promises:
+    def __init__(self, scenario: Scenario, old: Tree, new: Tree, shaky: Collection[str]) -> None:
+        """`shaky` are the old paths that were never synced, and so can hold anything."""
+        self._scenario = scenario
+        self._shaky = shaky
+        self.trees: dict[Side, Tree] = {"old": old, "new": new}
+
+    def _is_theirs(self, path: str, found: Tree, known: Known) -> bool:
+        if known.meddling is None:
+            return False
+        if path in self._scenario.in_place and path in found and self._lost_its_name(known):
+            # Recovery cannot reach the file's other names. Under this one it puts the old bytes
+            # into their file, which has its own owner and mode.
+            contents = {tree[path].data for tree in self.trees.values()}
+            if path != known.meddling.path or found[path].data in contents:
+                return True
+        if path in found:
+            return MARK in found[path].data
+        return known.meddling == ("remove", path)
+
+    def _lost_its_name(self, known: Known) -> bool:
+        """Another program has taken the name from a file that is written in place."""
+        kind, path = known.meddling or ("", "")
+        return kind in ("remove", "rename_over") and path in self._scenario.in_place
+
+    def _strays(self, found: Tree, side: Side, known: Known) -> list[str]:
+        if found == self.trees[side]:
+            return []
+        return [
+            path
+            for path in differences(found, self.trees[side])
+            if not self._is_theirs(path, found, known)
+            and not (side == "old" and path in self._shaky)
+        ]
+
+    def sides(self, found: Tree, known: Known) -> list[Side]:
+        return [side for side in self.trees if not self._strays(found, side, known)]
+
+    def require_side(self, found: Tree, side: Side, known: Known, promise: str, why: str) -> None:
+        for path in self._strays(found, side, known):
+            wanted = self.trees[side].get(path)
+            what = f"{why}, yet {path!r} is {found.get(path)} and not {wanted}"
+            raise Violation(promise, what, known.story)
+
+    def check_any_instant(self, everything: Tree, known: Known) -> None:
+        """What must hold with no recovery at all."""
+        found = users_files(everything)
+        if is_redirected(known):
+            decoy = [path for path in everything if path.startswith(DECOY + "/")]
+            known.require(not decoy, "P6", f"a link was followed out of the roots to {decoy}")
+            return
+        if known.meddling and known.meddling.kind != "remove":
+            marked = any(MARK in file.data for file in everything.values())
+            known.require(marked, "P4", "the other program's bytes are nowhere on the disk")
+        if known.told:
+            why = f"the caller was told that the files are {known.told}"
+            self.require_side(found, known.told, known, "P3" if known.told == "new" else "P1", why)
+            return
+        for path in set(self._strays(found, "old", known)) & {*self._strays(found, "new", known)}:
+            if not self._may_be_in_between(path, found.get(path), known):
+                raise Violation("P2", f"{path!r} is {found.get(path)}", known.story)
+
+    def _may_be_in_between(self, path: str, file: File | None, known: Known) -> bool:
+        platform = self._scenario.platform
+        if file is not None:
+            # A file's new content can arrive before its folder's new spelling.
+            respelled = platform.folds_names and any(
+                (fold(each), wanted) == (fold(path), file)
+                for tree in self.trees.values()
+                for each, wanted in tree.items()
+            )
+            return respelled or path in self._scenario.in_place
+        if known.meddling and known.meddling.kind == "create" and under(path, known.meddling.path):
+            return True  # A folder that is not the one we made is moved away whole.
+        # Without an exchange, ReplaceFileW and a change of kind each take two renames.
+        kinds = {stat.S_IFMT(tree[path].mode) for tree in self.trees.values()}
+        return "exchange" in platform.lacks and (platform.windows or stat.S_IFDIR in kinds)
+
+    def check_settled(self, everything: Tree, known: Known) -> list[Side]:
+        """What must hold once a commit or its recovery has ended. Returns the sides that fit."""
+        self.check_any_instant(everything, known)
+        if is_redirected(known):
+            return ["old", "new"]
+        found = users_files(everything)
+        self.check_nothing_lost(everything, known)
+        sides = self.sides(found, known)
+        if not sides and not known.kept:
+            strays = {side: self._strays(found, side, known) for side in self.trees}
+            what = f"{strays['old']} are not old, and {strays['new']} are not new"
+            raise Violation("P1", what, known.story)
+        return sides
+
+    def check_nothing_lost(self, everything: Tree, known: Known) -> None:
+        if known.meddling and self._lost_its_name(known):
+            whole = {tree[known.meddling.path].data for tree in self.trees.values()}
+            names = [everything[path] for path in self._scenario.in_place if path in everything]
+            torn = any(file.data not in whole and MARK not in file.data for file in names)
+            saved = any(file.data in whole for file in everything.values())
+            known.require(saved or not torn, "P2", "a file is torn, and its old bytes are gone")
+        if known.meddling and known.meddling.kind not in ("remove", "redirect"):
+            holders = {path: file for path, file in everything.items() if MARK in file.data}
+            known.require(
+                users_files(holders) or any(_is_named(path, known) for path in holders),
+                "P4",
+                f"the other program's bytes are in {list(holders)}, which nothing names",
+            )
+
+    def check_stayed(self, everything: Tree, known: Known) -> None:
+        """Setting bytes aside is for a race. These were there to be seen."""
+        stayed = any(MARK in file.data for file in users_files(everything).values())
+        known.require(stayed, "P4", "the other program's bytes did not stay in their file")
+
+    def check_tidy(self, everything: Tree, known: Known) -> None:
+        litter = [
+            path
+            for path in everything
+            if (f"{_OURS}-" in path or f"{_OURS}/slots/" in path) and not _is_named(path, known)
+        ]
+        known.require(not litter or is_redirected(known), "tidy", f"{litter} were left behind")
+
+
+def is_redirected(known: Known) -> bool:
+    return known.meddling is not None and known.meddling.kind == "redirect"
+
+
+def _is_named(path: str, known: Known) -> bool:
+    return any(under(path, named) for named in known.named)

@@ -1,0 +1,51 @@
+"""What to crash: some files, and an action that changes them in one commit."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from txcommit.fs.protocol import FileSystem
+from txcommit.testing.machine import LINUX, Platform
+from txcommit.testing.outside import OtherProgram, Tree
+from txcommit.testing.simulated import SimulatedFileSystem
+
+ROOT = "/work"
+STATE_DIR = "/state"
+
+
+@dataclass(frozen=True)
+class Scenario:
+    action: Callable[[FileSystem], object]
+    """Makes one commit or save, with `fs=` and `state_dir="/state"`, under `/work`."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """What the disk holds at the start, by absolute path."""
+    key: str | None = None
+    """The commit's key, if it has one. Its outcome is then checked after every crash."""
+    restart: Callable[[FileSystem], object] | None = None
+    """What your program does when it starts. By default it makes a `Host` over `/work`."""
+    workspace: str = ROOT
+    platform: Platform = LINUX
+    prepare: Callable[[SimulatedFileSystem], object] | None = None
+    """More set-up: links, mounts, earlier commits. What it does is synced."""
+    unsynced: Mapping[str, bytes] = field(default_factory=dict)
+    """Files, written last, that their writer never synced."""
+    relies_on: Collection[str] = ()
+    """Files that the action reads and leaves alone. It must refuse once they are stale."""
+    in_place: Collection[str] = ()
+    """Paths that can only be written in place, and so may be torn until recovery."""
+    expected: Callable[[Tree], Tree] | None = None
+    """The new tree, given the old. By default, whatever an undisturbed run leaves."""
+
+    def machine(self) -> SimulatedFileSystem:
+        fs = SimulatedFileSystem(self.platform)
+        other = OtherProgram(fs)
+        other.make_folders(self.workspace)
+        for path, data in self.files.items():
+            other.write(path, data)
+        fs.sleep(10)
+        if self.prepare:
+            self.prepare(fs)
+        fs.disk.sync_everything()
+        for path, data in self.unsynced.items():
+            other.write(path, data)
+        fs.sleep(10)
+        return fs

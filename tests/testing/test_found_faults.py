@@ -1,0 +1,93 @@
+"""Faults that the explorer found in the engine, each pinned by the crash or race that showed it."""
+
+import pytest
+
+import txcommit
+from txcommit.testing import OtherProgram
+from txcommit.testing.catalogue import FILES, SCENARIOS
+from txcommit.testing.outside import tree
+from txcommit.testing.steps import stepped
+
+
+def run(name, when, do):
+    """Run a scenario, calling `do` with the machine after the first step that `when` accepts."""
+    scenario = SCENARIOS[name]
+    fs, done = scenario.machine(), []
+
+    def around(step):
+        result = step.run()
+        if not done and when(step):
+            done.append(do(fs))
+        return result
+
+    try:
+        scenario.action(stepped(fs, around))
+    except txcommit.TxCommitError as error:
+        return fs, done[0], error
+    return fs, done[0], None
+
+
+def killed(name, when):
+    return run(name, when, lambda fs: fs.after_kill())[1]
+
+
+def calls(name, *names):
+    return lambda step: step.name == name and set(names) <= {*map(str, step.args)}
+
+
+def status(fs):
+    with txcommit.Host("/work", state_dir="/state", fs=fs) as host:
+        return host.server_status(detail="full")
+
+
+def test_a_half_removed_folder_is_not_taken_for_somebodys_work():
+    fs = killed("deleted folder", calls("remove", "f"))
+    assert status(fs).preserved == ()
+    assert all(file.data != b"the old c\n" for file in tree(fs.disk.cached).values())
+
+
+@pytest.mark.parametrize("name", ["c", "theirs"])
+def test_a_half_removed_folder_with_somebodys_work_in_it_is_set_aside(name):
+    fs = killed("deleted folder", calls("remove", "f"))
+    (original,) = (path for path in tree(fs.disk.cached) if path.endswith("/c"))
+    OtherProgram(fs).write(original.removesuffix("c") + name, b"theirs")
+    (kept,) = status(fs).preserved
+    assert OtherProgram(fs).read(f"{kept}/{name}") == b"theirs"
+
+
+def test_a_rollback_leaves_alone_a_file_that_it_had_not_yet_written_in_place():
+    fs, _, error = run(
+        "in place, unwritable folder",
+        calls("sync_one"),
+        lambda fs: OtherProgram(fs).write("/work/d/c", b"theirs"),
+    )
+    assert (error.code, error.preserved) == ("Conflict", ())
+    assert OtherProgram(fs).read("/work/d/c") == b"theirs"
+
+
+def test_the_old_bytes_are_kept_when_a_half_written_file_is_moved_before_recovery():
+    def has_overwritten(step):
+        return step.name == "write" and OtherProgram(step.fs).read("/work/b") != FILES["/work/b"]
+
+    fs = killed("save a hard-linked file", has_overwritten)
+    OtherProgram(fs).move("/work/b", "/work/moved")
+    (kept,) = status(fs).preserved
+    assert OtherProgram(fs).read(kept) == FILES["/work/b"]
+
+
+def test_a_save_works_when_recovery_first_takes_its_folder_away():
+    scenario = SCENARIOS["save into new folders"]
+    fs, crashes = scenario.machine(), []
+
+    def fail_after_landing(step):
+        if step.name.startswith("sync") and fs.find_path("/work/n") and not crashes:
+            crashes.append(None)
+            raise KeyboardInterrupt
+        if step.name == "replace" and "n" in step.args:
+            crashes.append(fs.after_kill())
+        return step.run()
+
+    with pytest.raises(KeyboardInterrupt):
+        scenario.action(stepped(fs, fail_after_landing))
+    scenario.action(crashes[1])
+    assert OtherProgram(crashes[1]).read("/work/n/m/g")
