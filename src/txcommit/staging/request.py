@@ -14,6 +14,13 @@ Edit = dict[str, Any]
 Edits = Iterable[Mapping[str, Any]]
 
 _DEFAULTS: dict[str, object] = {"count": 1, "reverse": False, "position_encoding": "utf-16"}
+_PATCH_FIELDS: dict[str, tuple[type, ...]] = {
+    "op": (str,),
+    "patch": (str, bytes),
+    "strip": (int, type(None)),
+    "reverse": (bool,),
+    "encoding": (str, type(None)),
+}
 
 
 def as_edit(op: str, **parameters: object) -> Edit:
@@ -61,14 +68,30 @@ def naming(index: int) -> Iterator[None]:
         raise
 
 
-def parse_edits(edits: Edits) -> list[Edit]:
-    # Imported here so that only a program with edits as data loads pydantic.
+def _is_plain_patch(given: object) -> bool:
+    """Whether it is an `apply_patch` edit that the vocabulary would pass unchanged."""
+    return (
+        type(given) is dict
+        and given.get("op") == "apply_patch"
+        and "patch" in given
+        and all(type(value) in _PATCH_FIELDS.get(name, ()) for name, value in given.items())
+    )
+
+
+def _parse_edit(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    if _is_plain_patch(given):
+        return given
+    # Imported here so that only a program with other edits as data loads pydantic.
     from txcommit.edits.vocabulary import parse_edit
 
+    return parse_edit(given)
+
+
+def parse_edits(edits: Edits) -> list[Edit]:
     if isinstance(edits, str | bytes | Mapping) or not isinstance(edits, Iterable):
         raise InvalidEdit("Edits are a list of objects, each with an 'op'.")
     parsed = []
     for index, given in enumerate(edits):
         with naming(index):
-            parsed.append(as_edit(**parse_edit(given)))
+            parsed.append(as_edit(**_parse_edit(given)))
     return parsed
