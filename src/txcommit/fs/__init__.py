@@ -15,6 +15,15 @@ def native() -> FileSystem:
         from txcommit.fs.linux import LinuxFileSystem
 
         return LinuxFileSystem()
-    from txcommit.fs.posix import PosixFileSystem
+    elif sys.platform == "darwin":  # noqa: RET505 - mypy skips only such branches
+        from txcommit.fs.macos import MacFileSystem
 
-    return PosixFileSystem()
+        return MacFileSystem()
+    elif sys.platform == "win32":
+        from txcommit.fs.windows.system import WindowsFileSystem
+
+        return WindowsFileSystem()
+    else:
+        from txcommit.fs.posix import PosixFileSystem
+
+        return PosixFileSystem()

@@ -1,0 +1,201 @@
+"""What macOS adds to POSIX: exchange, a flush that reaches the disk, and its own metadata."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import re
+import stat
+import sys
+import unicodedata
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported
+from txcommit.fs.protocol import Feature, Handle, Volume
+
+assert sys.platform == "darwin"
+
+_RENAME_SWAP, _RENAME_EXCL = 0x2, 0x4
+_COPYFILE_XATTR = 0x4
+_ACL_TYPE_EXTENDED = 0x100
+_PC_CASE_SENSITIVE = 11
+_PATH_MAX_BYTES = 1024
+_NAME_MAX_UNITS = 255
+_STATFS_BYTES, _TYPE_NAME_AT = 2168, 72
+# Not the rest: `compressed` describes the old content, and a locked file cannot be replaced.
+_KEPT_FLAGS = stat.UF_NODUMP | stat.UF_HIDDEN
+_DENIES_DELETION = re.compile(rb":deny[^:\n]*:[^\n]*\bdelete\b")
+
+_ALL: frozenset[Feature] = frozenset(
+    {"exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"}
+)
+_LACKS: dict[str, frozenset[Feature]] = {
+    "apfs": frozenset({"leases"}),
+    "hfs": frozenset({"leases", "exchange"}),
+}
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.acl_get_fd_np.restype = _libc.acl_init.restype = _libc.acl_to_text.restype = ctypes.c_void_p
+# On Intel the plain symbol still fills in the old structure.
+_fstatfs = getattr(_libc, "fstatfs$INODE64", None) or _libc.fstatfs
+
+
+def _check(result: int, name: str | None = None) -> None:
+    if result:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), name)
+
+
+def _type_name(handle: Handle) -> str:
+    buffer = ctypes.create_string_buffer(_STATFS_BYTES)
+    _check(_fstatfs(handle, buffer))
+    return buffer.raw[_TYPE_NAME_AT:].partition(b"\0")[0].decode()
+
+
+def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_name: str) -> bool:
+    """False where the volume does not know the flag."""
+    result = _libc.renameatx_np(folder, os.fsencode(name), to_folder, os.fsencode(to_name), flag)
+    if result and ctypes.get_errno() in LACKING:
+        return False
+    _check(result, to_name)
+    return True
+
+
+@contextmanager
+def _freeing(pointer: int | None) -> Iterator[ctypes.c_void_p]:
+    _check(pointer is None)
+    try:
+        yield ctypes.c_void_p(pointer)
+    finally:
+        _libc.acl_free(ctypes.c_void_p(pointer))
+
+
+def _acl_of(handle: Handle) -> int | None:
+    """A copy, for `_freeing`. It is empty where the file has none."""
+    found: int | None = _libc.acl_get_fd_np(handle, _ACL_TYPE_EXTENDED)
+    if found is None and ctypes.get_errno() in (errno.ENOENT, *LACKING):
+        found = _libc.acl_init(0)
+    return found
+
+
+def _as_text(acl: ctypes.c_void_p) -> bytes:
+    with _freeing(_libc.acl_to_text(acl, None)) as text:
+        return ctypes.string_at(text)
+
+
+def _acl_text(handle: Handle) -> bytes:
+    with _freeing(_acl_of(handle)) as acl:
+        return _as_text(acl)
+
+
+def _give_acl(handle: Handle, pointer: int | None) -> None:
+    with _freeing(pointer) as acl:
+        if _as_text(acl) != _acl_text(handle):
+            _check(_libc.acl_set_fd_np(handle, acl, _ACL_TYPE_EXTENDED))
+
+
+def _flush_device(handle: Handle) -> None:
+    """`fsync` leaves data in the drive's cache. This empties it, for every file synced before."""
+    try:
+        fcntl.fcntl(handle, fcntl.F_FULLFSYNC)
+    except OSError as error:
+        if error.errno not in (errno.ENOTTY, *LACKING):
+            raise
+
+
+class MacFileSystem(PosixFileSystem):
+    def resolve(self, path: str) -> str:
+        """With each folder spelt as the disk has it, so that a folder has one path and one lock."""
+        above, below = os.path.realpath(path), ""
+        while above != "/":
+            try:
+                folder = os.open(above, os.O_RDONLY | os.O_DIRECTORY)
+            except OSError:
+                above, name = os.path.split(above)
+                below = f"/{name}{below}"
+                continue
+            try:
+                spelt = fcntl.fcntl(folder, fcntl.F_GETPATH, bytes(_PATH_MAX_BYTES))
+            finally:
+                os.close(folder)
+            return os.fsdecode(spelt.partition(b"\0")[0]) + below
+        return below or "/"
+
+    def inheritance(self, folder: Handle) -> Hashable:
+        return super().inheritance(folder), _acl_text(folder)
+
+    def volume(self, folder: Handle) -> Volume:
+        name = _type_name(folder)
+        return Volume(name, _LACKS.get(name, _ALL))
+
+    def name_key(self, folder: Handle) -> Callable[[str], str] | None:
+        if _type_name(folder) not in _LACKS:
+            return super().name_key(folder)
+        # Even their case-sensitive variants take both Unicode forms of a name for one.
+        sensitive = os.fpathconf(folder, _PC_CASE_SENSITIVE)
+        return partial(unicodedata.normalize, "NFD") if sensitive else fold_name
+
+    def check_name(self, name: str) -> str | None:
+        try:
+            units = len(name.encode("utf-16-le")) // 2
+        except UnicodeEncodeError:
+            return "macOS takes only names in UTF-8"
+        return f"it has over {_NAME_MAX_UNITS} characters" if units > _NAME_MAX_UNITS else None
+
+    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
+        if _DENIES_DELETION.search(_acl_text(source)):
+            raise OSError(errno.EPERM, "With its ACL a new file could not be renamed into place")
+        _check(_libc.fcopyfile(source, target, None, _COPYFILE_XATTR))
+        if flags := os.fstat(source).st_flags & _KEPT_FLAGS:
+            _check(_libc.fchflags(target, os.fstat(target).st_flags | flags))
+        # Not with `fcopyfile`, which leaves out the entries that the source inherited.
+        _give_acl(target, _acl_of(source))
+        return True
+
+    def make_folder(self, folder: Handle, name: str, mode: int) -> None:
+        super().make_folder(folder, name, mode)
+        if not mode & 0o077:
+            # Here an inherited ACL outranks the mode.
+            made = self.open_folder(folder, name)
+            try:
+                _give_acl(made, _libc.acl_init(0))
+            finally:
+                self.close(made)
+
+    def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        known = _type_name(folder) in _LACKS
+        if not (known and _rename_with(_RENAME_EXCL, folder, name, to_folder, to_name)):
+            super().rename(folder, name, to_folder, to_name)
+
+    def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        # Never merely tried: a driver that ignored the flag would destroy the original.
+        known = "exchange" not in self.volume(folder).lacks
+        if not (known and _rename_with(_RENAME_SWAP, folder, name, to_folder, to_name)):
+            raise unsupported("exchange")
+
+    def sync(self, handles: Iterable[Handle]) -> None:
+        devices: dict[int, Handle] = {}
+
+        def noting_devices() -> Iterator[Handle]:
+            for handle in handles:
+                try:
+                    if (device := os.fstat(handle).st_dev) not in devices:
+                        devices[device] = os.dup(handle)
+                except OSError:
+                    self.close(handle)
+                    raise
+                yield handle
+
+        try:
+            super().sync(noting_devices())
+            for handle in devices.values():
+                _flush_device(handle)
+        finally:
+            for handle in devices.values():
+                os.close(handle)
+
+    def sync_data(self, file: Handle) -> None:
+        os.fsync(file)
+        _flush_device(file)
