@@ -43,7 +43,7 @@ def run(arguments: Sequence[str]) -> int:
     except TxCommitError as error:
         return _fail(call, error)
     except KeyboardInterrupt:
-        return _fail(call, Interrupted("Interrupted."))
+        return _fail(call, Interrupted("Nothing was committed."))
     except BrokenPipeError:
         call.out.line()
         return Exit.BROKEN_PIPE

@@ -111,8 +111,8 @@ def _after_interrupt(
     if receipt is None:
         preserved = [path for entry in entries for path in entry.preserved]
         if not unsure:
-            raise Interrupted("Interrupted. Nothing was committed.", preserved=preserved)
-        message = "Interrupted, and it is not known yet whether the commit stands."
+            raise Interrupted("Nothing was committed.", preserved=preserved)
+        message = "It is not known yet whether the commit stands."
         raise Interrupted(message, outcome="unknown", action="recover", preserved=preserved)
     preserved = [path for each in entries if receipt.id in each.id for path in each.preserved]
     if preserved:

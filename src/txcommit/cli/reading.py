@@ -19,6 +19,7 @@ _HEAD_BYTES = 1 << 18
 _PATCH_LINE = re.compile(r"^[ \t]*(?:diff -|\+\+\+ |@@|\*\*\* Begin Patch)", re.MULTILINE)
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*", re.MULTILINE)
 _OPENS_JSON = re.compile(r"\s*[\[{]")
+_JSON_LINE = re.compile(r'^[ \t]*(?:\[\s*)?\{\s*"', re.MULTILINE)
 _WORKSPACE_EDIT_FIELDS = {"changes", "documentChanges"}
 
 
@@ -56,8 +57,16 @@ def _read_bounded(file: IO[bytes]) -> bytes:
 
 
 def as_request(data: bytes, *, strip: int | None, reverse: bool, encoding: str | None) -> Request:
+    if not data:
+        raise InvalidEdit("The input is empty. Send a patch, or JSON edits.")
     head = _decode(data[:_HEAD_BYTES], "replace")
-    if _PATCH_LINE.search(head) or not _json_starts(head):
+    is_patch = _PATCH_LINE.search(head)
+    if not is_patch and "\0" in head:
+        raise EncodingError(
+            "The input holds NUL bytes: it is binary or compressed, or UTF-16 without a byte "
+            "order mark. Send it as UTF-8 text."
+        )
+    if is_patch or not _json_starts(head):
         options = {"strip": strip, "reverse": reverse, "encoding": encoding}
         return Request([{"op": "apply_patch", "patch": data, **options}])
     if strip is not None or reverse:
@@ -85,7 +94,9 @@ def _json_starts(text: str) -> list[int]:
     if _OPENS_JSON.match(text):
         return [0]
     openings = list(_FENCE.finditer(text))[::2]
-    return [fence.end() for fence in openings if _OPENS_JSON.match(text, fence.end())]
+    fenced = [fence.end() for fence in openings if _OPENS_JSON.match(text, fence.end())]
+    # JSON after other text is read from the start, so that the error is about that text.
+    return fenced or ([0] if _JSON_LINE.search(text) else [])
 
 
 def _parse(data: bytes) -> Any:
@@ -108,7 +119,7 @@ def _parse(data: bytes) -> Any:
         return json.loads(body, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
         raise InvalidEdit(
-            f"The input starts as JSON, but line {error.lineno}, column {error.colno} is not "
+            f"The input looks like JSON, but line {error.lineno}, column {error.colno} is not "
             f"valid: {_cause(error.doc, error.pos, error.msg)}",
             details={"line": error.lineno, "column": error.colno},
         ) from None
@@ -131,6 +142,8 @@ def _cause(text: str, position: int, complaint: str) -> str:
         return "JSON has no comments."
     if "trailing comma" in complaint or (before.endswith(",") and rest[0] in "]}"):
         return "JSON allows no comma after the last item."
+    if not before:
+        return "other text comes first. Remove it, or put the JSON in a fenced block."
     if complaint == "Extra data":
         return "more follows its end. Put several edits in one list."
     return f"{complaint.removesuffix(' at')} at {rest[:30]!r}."

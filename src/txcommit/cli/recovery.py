@@ -138,7 +138,7 @@ def _repairing(call: Invocation) -> Iterator[Host]:
         with progress(call.err) as fs, call.host(fs=fs) as host:
             yield host
     except KeyboardInterrupt:
-        message = "Interrupted. It is safe to run the command again."
+        message = "It is safe to run the command again."
         raise Interrupted(message, outcome="unknown", action="recover") from None
     call.has_acted = True
 
@@ -190,7 +190,7 @@ def resolve(call: Invocation, prefix: str, how: Literal["restore", "finish", "ke
 
     \b
       restore  make every file of the commit old
-      finish   make every file of the commit new
+      finish   complete the commit; a later edit of a file that it had reached stays
       keep     leave the files as they are
     """
     found = _look(call)
