@@ -35,6 +35,7 @@ class _Placer:
         self._done = 0
         self._last_change_end = 0
         self._open_anchors: list[bytes] = []
+        self._found_anchors: dict[bytes, list[list[int]]] = {}
 
     @cached_property
     def _by_text(self) -> dict[bytes, list[int]]:
@@ -65,22 +66,31 @@ class _Placer:
         self._done = places[0] + len(hunk.old)
         self._last_change_end = self._done - (len(hunk.signs) - len(hunk.signs.rstrip(b" ")))
 
-    def _anchor_lines(self, anchor: bytes, start: int, limit: int | None = 1) -> list[int]:
-        """Lines from `start` that are the anchor: exactly, but for indentation, or at first."""
+    def _find_anchor(self, anchor: bytes) -> list[list[int]]:
+        """The lines that are the anchor exactly, those but for indentation, and those it starts."""
         lines, text = self._target.lines, anchor.strip()
         alike = self._by_text.get(text, [])
-        later = range(bisect_left(alike, start), len(alike))
-        exact = (alike[n] for n in later if lines[alike[n]].rstrip() == anchor.rstrip())
-        if later:
-            return list(islice(exact, limit)) or [alike[n] for n in later[:limit]]
-        found: list[int] = []
+        started: list[int] = []
         for n in range(bisect_right(self._texts, text), len(self._texts)):
             longer = self._texts[n]
             if not longer.startswith(text):
                 break
             if not longer[len(text) - 1 : len(text) + 1].replace(b"_", b"x").isalnum():
-                found += (at for at in self._by_text[longer] if at >= start)
-        return sorted(found)[:limit]
+                started += self._by_text[longer]
+        return [
+            [at for at in alike if lines[at].rstrip() == anchor.rstrip()],
+            alike,
+            sorted(started),
+        ]
+
+    def _anchor_lines(self, anchor: bytes, start: int, limit: int = 1) -> list[int]:
+        """The best matches of the anchor from `start` on."""
+        if anchor not in self._found_anchors:
+            self._found_anchors[anchor] = self._find_anchor(anchor)
+        for places in self._found_anchors[anchor]:
+            if (first := bisect_left(places, start)) < len(places):
+                return places[first : first + limit]
+        return []
 
     def _after_anchors(self, chunk: Chunk, start: int) -> int | bytes:
         """The line after the last anchor, or the first anchor that is missing."""
@@ -116,7 +126,7 @@ class _Placer:
         def place_from(line: int) -> int:
             return next(iter(self._places(chunk, line)), len(self._target.lines) + 1)
 
-        others = self._anchor_lines(chunk.anchors[0], 0, None)[1:]
+        others = self._anchor_lines(chunk.anchors[0], 0, len(self._target.lines))[1:]
         index = bisect_right(others, at, key=place_from)
         return self._places(chunk, others[index])[:1] if index < len(others) else []
 
