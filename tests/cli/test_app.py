@@ -59,6 +59,7 @@ def test_serve_passes_its_options_on(cli, monkeypatch):
     calls = []
     server = types.SimpleNamespace(serve=lambda roots, **options: calls.append((roots, options)))
     monkeypatch.setitem(sys.modules, "txcommit.mcp", server)
+    monkeypatch.setitem(sys.modules, "mcp", types.ModuleType("mcp"))
     cli("serve", "--root", "x")
     cli("--state-dir", "s", "serve", "--root=x", "--root=y", "--config=c", "--mode=read-only")
     assert calls == [

@@ -113,6 +113,7 @@ def test_an_option_that_would_be_ignored_is_refused(cli, root, patch, saved, opt
 def test_encoding_names_that_of_the_files(cli, root, saved):
     plant(root, {"a": b"caf\xe9\n"})
     change = saved("--- a/a\n+++ b/a\n@@ -1 +1 @@\n-café\n+thé\n".encode())
+    assert "--encoding" in cli("apply", change).err
     assert cli("apply", "--encoding", "latin-1", change).code == 0
     assert tree_of(root) == {"a": b"th\xe9\n"}
 

@@ -8,8 +8,13 @@ from txcommit.cli.app import run
 
 __all__ = ["main"]
 
+_ALLOCATIONS_PER_COLLECTION = 100_000
+
 
 def main() -> NoReturn:
-    # Modules live until the end, so neither a collection nor the exit need walk through them.
+    # Nearly all that a run builds lives until its end, so looking for garbage is wasted time.
     gc.freeze()
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)

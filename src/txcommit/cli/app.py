@@ -67,7 +67,9 @@ def _misused(call: Invocation, error: click.UsageError) -> Exit:
         call.err.line(error.format_message())
         return Exit.USAGE
     command = error.ctx.command_path if error.ctx else "txcommit"
-    return _fail(call, UsageError(f"{error.format_message()} See '{command} --help'."))
+    problem = " ".join(error.format_message().split())
+    problem += "" if problem.endswith((".", "?", "?)")) else "."
+    return _fail(call, UsageError(f"{problem} See '{command} --help'."))
 
 
 def _crashed(call: Invocation, error: Exception) -> Exit:
@@ -85,6 +87,8 @@ def _fail(call: Invocation, error: TxCommitError, *, json: bool = True) -> Exit:
         call.out.json(error.as_dict())
         return code
     call.err.line(f"txcommit: {error.code}: {error}", fg="red")
+    if "encoding=" in error.message:
+        call.err.line("Here, encoding= is the option --encoding, or an edit's field 'encoding'.")
     if error.preserved or code in (Exit.UNFINISHED, Exit.UNKNOWN):
         call.err.line("'txcommit status' shows the state of the folder, and what to do next.")
     return code

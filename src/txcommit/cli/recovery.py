@@ -20,6 +20,10 @@ _BLOCKS_NOTHING = ("in_progress", "preserved", "journal_missing")
 _ENDINGS = {"committed": "Finished", "not_committed": "Rolled back", "unknown": "Ended"}
 
 
+def _is_within(path: str, folder: str) -> bool:
+    return os.path.commonpath([path, folder]) == folder
+
+
 def _look(call: Invocation) -> ServerStatus:
     """The status, changing nothing. A crash in an enclosing folder may concern these files too."""
     with call.host(read_only=True) as host:
@@ -46,7 +50,7 @@ def refuse_if_unfinished(call: Invocation) -> None:
     for entry in status.recovery:
         if entry.workspace is None or entry.id.startswith("owner-"):
             continue
-        encloses = os.path.commonpath([root, entry.workspace]) == entry.workspace
+        encloses = _is_within(root, entry.workspace)
         if entry.state == "pending" or (encloses and entry.state not in _BLOCKS_NOTHING):
             raise RecoveryPending(
                 f"{entry.workspace!r} has an unfinished commit, so its files may be half old and "
@@ -160,6 +164,7 @@ def recover(call: Invocation) -> Exit:
     then use resolve.
     """
     before = _look(call)
+    (root,) = before.policy.roots
     with _repairing(call) as host:
         after = _look(call)
         left = {entry.id for entry in after.recovery}
@@ -167,6 +172,7 @@ def recover(call: Invocation) -> Exit:
             {"id": entry.id, "workspace": entry.workspace, "outcome": _outcome(host, entry)}
             for entry in before.recovery
             if entry.state == "pending" and entry.id not in left
+            if _is_within(entry.workspace or root, root)
         ]
     if call.json:
         call.out.json({"recovered": recovered} | public_fields(after))
@@ -197,7 +203,7 @@ def resolve(call: Invocation, prefix: str, how: Literal["restore", "finish", "ke
     (root,) = found.policy.roots
     entries = {entry.id: entry for entry in found.recovery}
     entry = entries[by_prefix(prefix, list(entries), "recovery entry", "status")]
-    outside = os.path.commonpath([root, entry.workspace or root]) != root
+    outside = not _is_within(entry.workspace or root, root)
     # A host recovers such a commit as it starts, whichever way the user asked for.
     if entry.state == "pending" or outside:
         reason = "belongs to an enclosing folder" if outside else "needs no decision"

@@ -1,5 +1,6 @@
 """`txcommit serve`."""
 
+from importlib import import_module
 from typing import Literal
 
 import click
@@ -44,6 +45,7 @@ def serve(
     if "" in roots:
         raise UsageError("--root is empty. Name a folder.")
     try:
+        import_module("mcp")
         from txcommit.mcp import serve as run_server
 
         run_server(list(roots), state_dir=call.state_dir, config=config, mode=mode)
