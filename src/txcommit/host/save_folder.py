@@ -19,7 +19,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from txcommit.commit.anchors import StateAnchors
-from txcommit.commit.control import PRESERVED
+from txcommit.commit.control import PRESERVED, SLOTS
 from txcommit.commit.engine import Engine, Request, Waits, confirm
 from txcommit.commit.files import (
     Closing,
@@ -162,7 +162,10 @@ class SaveFolder:
 
     def recover_on_first_use(self) -> None:
         if self._first_use():
-            if self._slots():
+            # A marker that is empty or torn names no folder, so only its own folder finds it.
+            marked = self._name in list_path(self._fs, self._markers)
+            backups = list_path(self._fs, f"{self.engine.control_path}/{SLOTS}")
+            if marked or backups or self._slots():
                 self.recover()
             self._note_looked_through()
 
