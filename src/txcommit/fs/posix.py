@@ -3,9 +3,11 @@
 import errno
 import os
 import stat
+import threading
 import time
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import ContextDecorator
 
 from txcommit.fs.parallel import flush_all
 from txcommit.fs.protocol import Handle, Stat, Volume
@@ -19,20 +21,44 @@ _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 # Passing through a folder should need no right to list it.
 _PASSAGE = _FOLDER | getattr(os, "O_PATH", 0)
 
-_locked: set[Handle] = set()
+# Handles that are locked or open to write. A forked child would keep the locks after its parent's
+# death, even those taken after the fork, and would pass for another program writing to our files.
+_guarded: set[Handle] = set()
+_no_fork = threading.RLock()
 
 
-def _drop_inherited_locks() -> None:
-    """A forked child shares its parent's locks, and would keep them after the parent's death."""
-    if _locked:
+def _drop_inherited_handles() -> None:
+    _no_fork.release()
+    if _guarded:
         nothing = os.open(os.devnull, os.O_RDONLY)
-        for handle in _locked:
+        for handle in _guarded:
             os.dup2(nothing, handle, inheritable=False)
         os.close(nothing)
-        _locked.clear()
+        _guarded.clear()
 
 
-os.register_at_fork(after_in_child=_drop_inherited_locks)
+os.register_at_fork(
+    before=_no_fork.acquire,
+    after_in_parent=_no_fork.release,
+    after_in_child=_drop_inherited_handles,
+)
+
+
+class _BetweenForks(ContextDecorator):
+    __enter__ = staticmethod(_no_fork.__enter__)
+    __exit__ = staticmethod(_no_fork.__exit__)
+
+
+@_BetweenForks()
+def _open_to_write(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle:
+    _guarded.add(handle := os.open(name, os.O_RDWR | flags, mode, dir_fd=folder))
+    return handle
+
+
+@_BetweenForks()
+def _close_guarded(handle: Handle) -> None:
+    _guarded.discard(handle)
+    os.close(handle)
 
 
 def unsupported(feature: str) -> OSError:
@@ -61,14 +87,15 @@ class PosixFileSystem:
         return os.open(name, _FOLDER, dir_fd=folder)
 
     def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
-        return os.open(name, _FILE | (os.O_RDWR if write else os.O_RDONLY), dir_fd=folder)
+        if write:
+            return _open_to_write(folder, name, _FILE)
+        return os.open(name, _FILE | os.O_RDONLY, dir_fd=folder)
 
     def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
-        return os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode, dir_fd=folder)
+        return _open_to_write(folder, name, os.O_CREAT | os.O_EXCL, mode)
 
     def close(self, handle: Handle) -> None:
-        _locked.discard(handle)
-        os.close(handle)
+        (_close_guarded if handle in _guarded else os.close)(handle)
 
     def stat(self, folder: Handle, name: str) -> Stat | None:
         try:
@@ -228,7 +255,7 @@ class PosixFileSystem:
             if error.errno not in LACKING or not stat.S_ISDIR(os.fstat(handle).st_mode):
                 raise
         finally:
-            os.close(handle)
+            self.close(handle)
 
     def sync_data(self, file: Handle) -> None:
         os.fsync(file)
@@ -239,7 +266,7 @@ class PosixFileSystem:
 
         if not lock_descriptor(file, blocking=False):
             return False
-        _locked.add(file)
+        _guarded.add(file)
         return True
 
     def now_ns(self) -> int:
