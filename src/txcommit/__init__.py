@@ -1,5 +1,6 @@
 """Commit changes to many source files as one durable transaction."""
 
+from txcommit.checks.run import CheckRun
 from txcommit.errors import (
     AlreadyExists,
     AmbiguousMatch,
@@ -41,11 +42,15 @@ from txcommit.host.transaction import Transaction
 from txcommit.host.workspace import Workspace
 from txcommit.models import (
     ABSENT,
+    Check,
+    CheckReport,
+    CheckResult,
     CommittedFile,
     Document,
     HistoryLimits,
     Limits,
     LiveHost,
+    LogPage,
     Outcome,
     PolicySummary,
     Preview,
@@ -62,6 +67,10 @@ __all__ = [
     "ABSENT",
     "AlreadyExists",
     "AmbiguousMatch",
+    "Check",
+    "CheckReport",
+    "CheckResult",
+    "CheckRun",
     "CommittedFile",
     "Conflict",
     "DigestMismatch",
@@ -80,6 +89,7 @@ __all__ = [
     "LimitExceeded",
     "Limits",
     "LiveHost",
+    "LogPage",
     "NoMatch",
     "NotAFile",
     "NotApproved",

@@ -1,7 +1,7 @@
 """The public types. Plain frozen dataclasses, so that msgspec and pydantic both read them."""
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -9,6 +9,7 @@ from typing import Literal
 
 ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
 Resolution = Literal["restore", "finish", "keep"]
+CheckState = Literal["passed", "cached", "failed", "skipped", "not_run", "unknown"]
 RecoveryState = Literal[
     "in_progress",
     "pending",
@@ -66,6 +67,66 @@ class Document:
 
 
 @dataclass(frozen=True)
+class Check:
+    """A command to run on a copy or, with none, the built-in check "python", "json" or "toml"."""
+
+    name: str
+    command: Sequence[str] = ()
+    """The program and its arguments. No shell reads them."""
+    patterns: Sequence[str] = ()
+    """The files whose change affects it, as in .gitignore. By default, all that it can check."""
+    required: bool = True
+    timeout: float = 300.0
+    """In seconds."""
+    env: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
+    """Added to the host's. Here and in `command`, {copy} and {workspace} become those folders."""
+    include_ignored: Sequence[str] = ()
+    """Patterns for the git-ignored files that the copy needs all the same."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    state: CheckState
+    required: bool
+    reason: str | None = None
+    stale: bool = False
+    """The revision or an input has changed since, or the transaction has ended."""
+    ran_at: datetime | None = None
+    """When it really ran, which for `cached` was in an earlier run."""
+    seconds: float | None = None
+    exit_code: int | None = None
+    log_tail: str = ""
+    log_length: int = 0
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """One run, with a result for every configured check."""
+
+    id: str
+    key: str | None
+    revision: int
+    digest: str
+    finished: bool
+    results: tuple[CheckResult, ...]
+    uncovered: tuple[str, ...]
+    """The changed files that no configured check covers."""
+    blocking: tuple[str, ...]
+    """The required checks that would refuse a commit now, going by all the transaction's runs."""
+
+    def result(self, name: str) -> CheckResult:
+        return {result.name: result for result in self.results}[name]
+
+
+@dataclass(frozen=True)
+class LogPage:
+    text: str
+    next_from: int | None
+    """Where the next page starts. None at the end of a log that will not grow."""
+
+
+@dataclass(frozen=True)
 class PreviewFile:
     path: str
     kind: ChangeKind
@@ -88,6 +149,8 @@ class Preview:
     digest: str
     revision: int
     _render: Callable[[], bytes] = field(repr=False, compare=False)
+    commands: tuple[Check, ...] = ()
+    """Set where an approver is asked to let these run on the change, and not to commit it."""
 
     @cached_property
     def diff_bytes(self) -> bytes:

@@ -1,9 +1,10 @@
 """The entry points: a `Host` that acts for a tool, and `transaction` that acts for the user."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from txcommit.commit.engine import Waits
 from txcommit.commit.files import typed_errors
@@ -21,8 +22,10 @@ from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
 from txcommit.host.state import state_directory
 from txcommit.host.supervision import Supervisor
 from txcommit.host.transaction import Approver, Context, Transaction
+from txcommit.host.way import way_to
 from txcommit.host.workspace import Workspace
 from txcommit.models import (
+    Check,
     HistoryLimits,
     Limits,
     PolicySummary,
@@ -31,6 +34,9 @@ from txcommit.models import (
     ServerStatus,
 )
 from txcommit.staging.paths import StrPath, as_text, below
+
+if TYPE_CHECKING:
+    from txcommit.checks.checker import Checker
 
 _DEFAULT_LIMITS = Limits()
 _DEFAULT_HISTORY = HistoryLimits()
@@ -57,6 +63,7 @@ class Host:
         read_only: bool = False,
         require_read: bool = False,
         approve: Approver | None = None,
+        checks: Iterable[Check | str] = (),
         for_user: bool = False,
         limits: Limits = _DEFAULT_LIMITS,
         history: HistoryLimits | bool | None = _DEFAULT_HISTORY,
@@ -69,6 +76,8 @@ class Host:
         self._history = _DEFAULT_HISTORY if history is True else history or None
         self._approve = approve
         self._closed = False
+        self._checker: Checker | None = None
+        self._checker_mutex = threading.Lock()
         with typed_errors("start the host"):
             resolved = tuple(dict.fromkeys(map(fs.resolve, _several(roots))))
             if not resolved:
@@ -80,11 +89,13 @@ class Host:
                 state_directory(fs, state_dir),
                 _several(protect),
                 _several(allow),
-                tuple(map(fs.resolve, _several(protect_always))),
+                tuple(each for path in _several(protect_always) for each in way_to(fs, path)),
                 read_only,
                 require_read,
                 for_user,
             )
+            given = [checks] if isinstance(checks, Check | str) else list(checks or ())
+            self._checks = self._load_checker(given).checks if given else ()
             waits = Waits(lock_timeout, busy_timeout)
             self._supervisor = Supervisor(fs, self._policy, self._history, waits)
             self._supervisor.recover_all()
@@ -96,9 +107,27 @@ class Host:
         self.close()
 
     def close(self) -> None:
-        """End the host. Its open transactions can no longer be used."""
+        """End the host. Its checks are stopped, and its transactions can no longer be used."""
         self._closed = True
+        if self._checker is not None:
+            self._checker.close()
         self._supervisor.release()
+
+    def _load_checker(self, checks: Iterable[Check | str] = ()) -> "Checker":
+        # Imported here so that a host without checks never loads parsers or subprocess.
+        from txcommit.checks.checker import Checker
+
+        policy = self._policy
+        with self._checker_mutex:
+            self._checker = self._checker or Checker(
+                checks,
+                self._fs,
+                policy.roots,
+                policy.state_dir,
+                policy.is_sealed,
+                read_only=policy.read_only,
+            )
+            return self._checker
 
     def _check_open(self) -> None:
         if self._closed:
@@ -140,6 +169,8 @@ class Host:
             self._approve,
             self._check_open,
             after_commit,
+            self._load_checker,
+            any(check.required for check in self._checks),
         )
         return Workspace(context, self._history, partial(self._resolve, only_in=root))
 
@@ -171,7 +202,7 @@ class Host:
             policy.read_only,
             policy.require_read,
             self._approve is not None,
-            (),
+            tuple(check.name for check in self._checks),
             self._limits,
             self._history,
         )

@@ -1,26 +1,34 @@
 """A draft that can be committed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
+from txcommit.checks.run import Checkpoint, CheckRun
+from txcommit.commit import inquiry
+from txcommit.commit.control import Control
 from txcommit.commit.engine import Engine, Request, same_request
 from txcommit.commit.files import typed, typed_errors
-from txcommit.commit.inquiry import earlier_commit
+from txcommit.commit.journal import find_key
 from txcommit.commit.plan import Plan, Summary
-from txcommit.commit.records import encode_key, to_receipt
-from txcommit.errors import DigestMismatch, InvalidEdit, LimitExceeded, NotApproved
+from txcommit.commit.records import KeyRecord, encode_key, to_receipt
+from txcommit.errors import DigestMismatch, InvalidEdit, LimitExceeded, NotApproved, TxCommitError
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import check_head, current_head
 from txcommit.host.policy import Policy, WorkspaceRules
-from txcommit.models import Limits, Preview, Receipt
+from txcommit.models import Check, CheckReport, Limits, Preview, Receipt
 from txcommit.staging.carrying import Carrier, inverse
 from txcommit.staging.draft import Draft
-from txcommit.staging.planning import check_writable
+from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
 from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, request_digest
+
+if TYPE_CHECKING:
+    from txcommit.checks.checker import Checker
+    from txcommit.checks.evidence import Evidence
 
 MAX_KEY_CHARACTERS = 1024
 
@@ -35,6 +43,17 @@ def checked_key(key: str) -> bytes:
     return encode_key(key)
 
 
+def _committed_before(engine: Engine, key: bytes) -> KeyRecord | None:
+    """Takes the lock only to wait out a commit that is under way, or was cut short."""
+    with suppress(OSError, TxCommitError), Control(engine.fs, engine.control_path) as control:
+        ledger = control.read_ledger()
+        if ledger is not None and ledger.clean:
+            return find_key(engine.fs, control.folder, ledger, key)
+        if ledger is not None:
+            return inquiry.outcome(engine, key, None, may_recover=True)[1]
+    return None
+
+
 @dataclass(frozen=True)
 class Context:
     """What a host lends to the transactions of one workspace."""
@@ -46,15 +65,19 @@ class Context:
     approve: Approver | None
     check_host_open: Callable[[], None]
     after_commit: Callable[[], None]
+    checker: Callable[[], "Checker"]
+    gated: bool
+    """Whether any check is required."""
 
 
 class Transaction(Draft):
-    """As a context manager it commits on a clean exit, and discards on an exception."""
+    """As a context manager it validates and commits on a clean exit, and discards otherwise."""
 
     def __init__(self, context: Context) -> None:
         engine = context.engine
         super().__init__(engine.fs, engine.root, context.rules, context.limits)
         self._context = context
+        self._evidence: Evidence | None = None
         with typed_errors("read the git head"):
             self._head = current_head(engine.fs, engine.root)
         self.receipt: Receipt | None = None
@@ -72,7 +95,7 @@ class Transaction(Draft):
         if kind is not None:
             self.rollback()
         elif self._closed is None:
-            self.commit()
+            self.validate_and_commit()
 
     def _check_open(self) -> None:
         super()._check_open()
@@ -114,6 +137,75 @@ class Transaction(Draft):
         engine = self._context.engine
         check_head(engine.fs, engine.root, self._head, expected)
 
+    def validate(
+        self, checks: Iterable[str] | None = None, *, key: str | None = None, fresh: bool = False
+    ) -> CheckReport:
+        """As `start_validation`, and wait for the report."""
+        return self.start_validation(checks, key=key, fresh=fresh).wait()
+
+    def start_validation(
+        self, checks: Iterable[str] | None = None, *, key: str | None = None, fresh: bool = False
+    ) -> CheckRun:
+        """Start the host's checks, or those named, on what is staged now.
+
+        The same key gives the same run again. `fresh` reuses no earlier pass.
+        """
+        if key is not None:
+            checked_key(key)
+        with self._mutex:
+            self._check_open()
+            return self._runs().start(checks, key, self._refusal, fresh=fresh)
+
+    def _runs(self) -> "Evidence":
+        if self._evidence is None:
+            from txcommit.checks.evidence import Evidence
+
+            context = self._context
+            self._evidence = Evidence(context.checker(), context.engine.root, self._staged)
+        return self._evidence
+
+    def _staged(self) -> tuple[int, Summary] | None:
+        with self._mutex:
+            return None if self._closed else (self.revision, summarise(self._tree.overlay))
+
+    def _refusal(self, commands: tuple[Check, ...]) -> str | None:
+        try:
+            self._ask(commands)
+        except NotApproved as error:
+            return error.message
+        return None
+
+    def rollback(self) -> None:
+        """Discard what is staged, and cancel its checks."""
+        with self._mutex:
+            if self._evidence is not None and self._closed is None:
+                self._evidence.cancel()
+            super().rollback()
+
+    def validate_and_commit(
+        self,
+        *,
+        key: str | None = None,
+        digest: str | None = None,
+        expected_head: str | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> Receipt:
+        """Run the required checks that have no current pass, then commit.
+
+        `checkpoint` is called while they run and once before the commit, and may raise to stop.
+        """
+        if self._context.gated and self.receipt is None:
+            with self._mutex:
+                self._check_open()
+                runs = self._runs()
+                due = runs.blocking()
+                run = runs.start(due, None, self._ask, fresh=False) if due else None
+            if run is not None:
+                run.wait(checkpoint=checkpoint)
+        if checkpoint is not None:
+            checkpoint()
+        return self.commit(key=key, digest=digest, expected_head=expected_head)
+
     def commit(
         self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
     ) -> Receipt:
@@ -141,12 +233,12 @@ class Transaction(Draft):
         engine = self._context.engine
         plan = self._plan()
         assert plan.summary is not None
-        request = Request(plan, under_lock=partial(self._check_head, expected_head))
+        request = Request(plan, under_lock=partial(self._look_again, plan.summary, expected_head))
         if key is not None:
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
-            judged = digest is not None or self._context.approve is not None
-            if judged and (earlier := earlier_commit(engine, request.key)) is not None:
+            judged = digest is not None or self._context.approve is not None or self._context.gated
+            if judged and (earlier := _committed_before(engine, request.key)) is not None:
                 return self._finish(to_receipt(same_request(earlier, request.digest)))
         self._judge(plan, plan.summary, digest)
         try:
@@ -165,25 +257,38 @@ class Transaction(Draft):
                 "What is staged is not what was previewed. Nothing was committed. Preview again."
             )
         check_writable(summary)
-        if self._context.approve is not None and (plan.changes or plan.respellings):
-            self._ask(self._context.approve)
+        self._require_passes(summary)
+        if plan.changes or plan.respellings:
+            self._ask()
 
-    def _ask(self, approve: Approver) -> None:
-        preview = self.preview()
+    def _require_passes(self, summary: Summary) -> None:
+        if self._context.gated:
+            self._runs().require_passes(self.revision, summary)
+
+    def _look_again(self, summary: Summary, expected_head: str | None) -> None:
+        self._check_head(expected_head)
+        # An input may have changed during the wait for the approver, or for the lock.
+        self._require_passes(summary)
+
+    def _ask(self, commands: tuple[Check, ...] = ()) -> None:
+        """For leave to commit, or to run these commands: they can do all that a commit can."""
+        approve = self._context.approve
+        if approve is None:
+            return
+        preview = replace(self.preview(), commands=commands) if commands else self.preview()
         paths = [file.path for file in preview.files]
+        result = "No command was run." if commands else "Nothing was committed."
         try:
             answer = approve(preview)
         except Exception as error:
             raise NotApproved(
-                f"The approver failed with {error!r}. Nothing was committed.", paths=paths
+                f"The approver failed with {error!r}. {result}", paths=paths
             ) from error
         # Not merely true: a coroutine that nobody awaited is true too.
         if answer is not True:
-            raise NotApproved("The change was not approved. Nothing was committed.", paths=paths)
+            raise NotApproved(f"The change was not approved. {result}", paths=paths)
         if self.preview().digest != preview.digest:
-            raise DigestMismatch(
-                "The transaction changed while it was being approved. Nothing was committed."
-            )
+            raise DigestMismatch(f"The transaction changed while it was being approved. {result}")
 
     def _note_own_commit(self, summary: Summary) -> None:
         if self._context.policy.require_read:

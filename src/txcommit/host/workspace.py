@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 
+from txcommit.checks.run import Checkpoint, CheckRun
 from txcommit.commit import inquiry
 from txcommit.commit.engine import same_request
 from txcommit.commit.files import typed_errors
@@ -42,6 +43,10 @@ class Workspace:
         draft = Draft(self._engine.fs, self.root, context.rules, context.limits)
         return draft.read(path, encoding=encoding, whole=whole)
 
+    def note_shown(self, document: Document) -> None:
+        """The reader has now seen all of a document that it read with `whole=False`."""
+        self._context.rules.note_read(document.path, document.version, True)
+
     def begin(self) -> Transaction:
         self._context.check_host_open()
         return Transaction(self._context)
@@ -53,8 +58,12 @@ class Workspace:
         key: str | None = None,
         digest: str | None = None,
         expected_head: str | None = None,
+        checkpoint: Checkpoint | None = None,
     ) -> Receipt:
-        """Stage and commit edits given as data. A key that has committed returns its receipt."""
+        """Stage edits given as data, run the required checks, and commit.
+
+        A key that has committed returns its receipt. `checkpoint` may raise to stop in time.
+        """
         parsed = parse_edits(edits)
         self._context.check_host_open()
         self._context.policy.check_may_write()
@@ -63,7 +72,9 @@ class Workspace:
         try:
             transaction = self.begin()
             transaction.stage_parsed(parsed)
-            return transaction.commit(key=key, digest=digest, expected_head=expected_head)
+            return transaction.validate_and_commit(
+                key=key, digest=digest, expected_head=expected_head, checkpoint=checkpoint
+            )
         except TxCommitError as error:
             # The edits may have failed only because another try with this key has just won.
             harmless = error.outcome == "not_committed" and not error.preserved
@@ -100,6 +111,10 @@ class Workspace:
             raise InvalidEdit("sent_at is a datetime, or seconds since the epoch.") from None
         with typed_errors("read the journal"):
             return self._outcome(key, sent_at_ns)[0]
+
+    def check_run(self, run_id: str) -> CheckRun:
+        """A recent run of checks here, such as one that `ValidationFailed` names."""
+        return self._context.checker().find(self.root, run_id)
 
     def history(self) -> list[Receipt]:
         """The commits that can still be reverted, newest first."""

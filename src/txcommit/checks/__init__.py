@@ -1,0 +1,1 @@
+"""Evidence about a staged revision. Only `run` and `log` load before a check is used."""
