@@ -2,11 +2,12 @@
 
 import codecs
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
@@ -32,13 +33,15 @@ def run_command(check: Check, copy: str, root: str, log: Log, checkpoint: Checkp
         # A virtual environment or an editable install may lead Python to the real workspace.
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    with _watchdog() as watch:
+    env |= {name: placed(value) for name, value in check.env.items()}
+    program, *arguments = map(placed, check.command)
+    with _watched() as (launcher, stdin):
         process = subprocess.Popen(
-            [placed(word) for word in check.command],
+            [*launcher, _find(program, copy, env), *arguments],
             bufsize=0,
             cwd=copy,
-            env=env | {name: placed(value) for name, value in check.env.items()},
-            stdin=subprocess.DEVNULL,
+            env=env,
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             start_new_session=True,
@@ -46,7 +49,6 @@ def run_command(check: Check, copy: str, root: str, log: Log, checkpoint: Checkp
         reader = threading.Thread(target=_drain, args=(process.stdout, log), daemon=True)
         try:
             reader.start()
-            watch(process.pid)
             while True:
                 with suppress(subprocess.TimeoutExpired):
                     return process.wait(POLL_S)
@@ -55,6 +57,15 @@ def run_command(check: Check, copy: str, root: str, log: Log, checkpoint: Checkp
             _kill_group(process.pid)
             process.wait()
             reader.join(_DRAIN_S)
+
+
+def _find(program: str, copy: str, env: dict[str, str]) -> str:
+    """A relative path, also one in PATH, starts at the copy."""
+    path = os.pathsep.join(os.path.join(copy, folder) for folder in os.get_exec_path(env))
+    name = os.path.join(copy, program) if os.path.dirname(program) else program
+    if (found := shutil.which(name, path=path)) is None:
+        raise FileNotFoundError(f"there is no program {program!r} that may be run.")
+    return found
 
 
 def _drain(pipe: IO[bytes], log: Log) -> None:
@@ -69,8 +80,8 @@ if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
 
     @contextmanager
-    def _watchdog() -> Iterator[Callable[[int], object]]:
-        yield lambda pid: None
+    def _watched() -> Iterator[tuple[list[str], int]]:
+        yield [], subprocess.DEVNULL
 
 else:
 
@@ -79,8 +90,12 @@ else:
             os.killpg(pid, signal.SIGKILL)
 
     @contextmanager
-    def _watchdog() -> Iterator[Callable[[int], object]]:
-        """If the host is killed, nobody enforces the time limit. This shell sees its pipe close."""
+    def _watched() -> Iterator[tuple[list[str], int]]:
+        """What to put before a command, and its standard input, for it to die with the host.
+
+        A second shell kills the group once the host's end of its pipe closes. The group names
+        itself down that pipe before the command starts, so there is no moment without a watcher.
+        """
         with subprocess.Popen(
             ["/bin/sh", "-c", 'read group || exit; read _; kill -s KILL -- "-$group"'],
             bufsize=0,
@@ -89,9 +104,9 @@ else:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         ) as shell:
-            pipe = shell.stdin
-            assert pipe is not None
+            assert shell.stdin is not None
             try:
-                yield lambda pid: pipe.write(b"%d\n" % pid)
+                launcher = ["/bin/sh", "-c", 'echo $$ >&0; exec "$@" </dev/null', "txcommit"]
+                yield launcher, shell.stdin.fileno()
             finally:
                 shell.kill()

@@ -64,11 +64,15 @@ class CheckRun:
         return self._report(self._record)
 
     def wait(
-        self, timeout: float | None = None, *, checkpoint: Checkpoint | None = None
+        self,
+        timeout: float | None = None,
+        *,
+        checkpoint: Checkpoint | None = None,
+        cancel: bool = True,
     ) -> CheckReport:
         """The status once it has finished, or after `timeout` seconds.
 
-        An interrupt, or whatever `checkpoint` raises, cancels the run.
+        An interrupt, or whatever `checkpoint` raises, ends the wait. With `cancel` it ends the run.
         """
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
         try:
@@ -78,7 +82,8 @@ class CheckRun:
                 if checkpoint is not None:
                     checkpoint()
         except BaseException:
-            self.cancel()
+            if cancel:
+                self.cancel()
             raise
         return self.status()
 
