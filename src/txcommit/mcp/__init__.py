@@ -1,0 +1,5 @@
+"""An MCP server over the public API. It needs the extra `mcp`."""
+
+from txcommit.mcp.server import serve
+
+__all__ = ["serve"]

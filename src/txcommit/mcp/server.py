@@ -1,0 +1,157 @@
+"""Connects the tools to the SDK's low-level server, which leaves their arguments to us."""
+
+import inspect
+import logging
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+import anyio
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
+from pydantic import ValidationError
+
+import txcommit
+from txcommit import InvalidEdit, TxCommitError
+from txcommit.mcp import consent
+from txcommit.mcp.configuration import Mode, Settings, explain, load
+from txcommit.mcp.replies import input_schema, output_schema, reply
+from txcommit.mcp.session import Session
+from txcommit.mcp.tools import TOOLS, Tool
+
+CALLS_AT_ONCE = 32
+
+_INSTRUCTIONS = (
+    "Changes files under {roots!r}, all or none, in {mode} mode. Read each file with read_file, "
+    "then send all the edits in one commit_files call with a new key. If its reply is lost, ask "
+    "commit_outcome, or send it again with the same key. Use a transaction to build a change in "
+    "steps, or to run slow checks. An error's `outcome` says whether files were changed, and its "
+    "`action` what to do next."
+)
+_log = logging.getLogger(__name__)
+
+
+class InternalError(TxCommitError):
+    """A fault in txcommit itself."""
+
+
+def serve(
+    roots: Sequence[str], *, state_dir: str | None, config: str | None, mode: Mode | None
+) -> None:
+    """Serve one client on standard input and output, until it hangs up."""
+    # No shell reads a client's configuration, so `~` arrives as it was typed.
+    settings = load(config and os.path.expanduser(config), mode)
+    folders = [os.path.expanduser(root) for root in roots]
+    with start_host(folders, state_dir and os.path.expanduser(state_dir), settings) as host:
+        anyio.run(_over_stdio, make_server(host, settings))
+
+
+def start_host(roots: Sequence[str], state_dir: str | None, settings: Settings) -> txcommit.Host:
+    return txcommit.Host(
+        roots,
+        state_dir=state_dir,
+        read_only=settings.mode == "read-only",
+        require_read=True,
+        approve=consent.approve if settings.mode == "confirm" else None,
+        limits=settings.limits,
+        **settings.host_options,
+    )
+
+
+async def _over_stdio(server: Server[Session]) -> None:
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
+    roots = host.server_status().policy.roots
+    # The transport reads and writes in the default pool, which waiting calls must not use up.
+    threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
+    has_commands = any(check.command for check in settings.host_options["checks"])
+
+    @asynccontextmanager
+    async def connection(_: Server[Session]) -> AsyncIterator[Session]:
+        yield Session(host, roots, settings)
+
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        return await anyio.to_thread.run_sync(_listing, has_commands)
+
+    async def call_tool(
+        context: ServerRequestContext[Session], params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if params.name not in TOOLS:
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:100]!r}.")
+        session = context.lifespan_context
+        answers = session.consent.resume(params)
+        while True:
+            done = await anyio.to_thread.run_sync(_call, session, params, answers, limiter=threads)
+            if not isinstance(done, consent.Question):
+                return done
+            try:
+                if (asking := await session.consent.ask(context, answers, done)) is not None:
+                    return asking
+            except TxCommitError as error:
+                return reply(error.as_dict(), is_error=True)
+
+    return Server(
+        "txcommit",
+        version=txcommit.__version__,
+        instructions=_INSTRUCTIONS.format(roots=list(roots), mode=settings.mode),
+        lifespan=connection,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+    )
+
+
+@cache
+def _listing(has_commands: bool) -> types.ListToolsResult:
+    def describe(name: str, tool: Tool) -> types.Tool:
+        annotations = tool.annotations
+        if annotations.open_world_hint and not has_commands:
+            harmless = {"open_world_hint": False, "destructive_hint": tool.commits}
+            annotations = annotations.model_copy(update=harmless)
+        return types.Tool(
+            name=name,
+            description=" ".join((inspect.getdoc(tool.takes) or "").split()),
+            input_schema=input_schema(tool.takes),
+            output_schema=output_schema(tool.returns),
+            annotations=annotations,
+        )
+
+    return types.ListToolsResult(tools=[describe(*each) for each in TOOLS.items()])
+
+
+def _call(
+    session: Session, params: types.CallToolRequestParams, answers: consent.Answers
+) -> types.CallToolResult | consent.Question:
+    tool = TOOLS[params.name]
+    consent.answers.set(answers)
+    try:
+        return reply(tool.run(session, _parse(tool, params.arguments or {})))
+    except consent.Question as question:
+        return question
+    except TxCommitError as error:
+        return reply(error.as_dict(), is_error=True)
+    except Exception as error:
+        _log.exception("%s failed", params.name)
+        fault = InternalError(
+            f"txcommit failed with {error!r}. The server's log has the details.",
+            outcome="unknown" if tool.commits else "not_committed",
+            action="check_outcome" if tool.commits else "ask_user",
+        )
+        return reply(fault.as_dict(), is_error=True)
+
+
+def _parse(tool: Tool, given: dict[str, Any]) -> object:
+    try:
+        return tool.takes.model_validate(given)
+    except ValidationError as error:
+        names = [field.alias or name for name, field in tool.takes.model_fields.items()]
+        raise InvalidEdit(
+            f"{explain(error, 'argument')} Nothing was done. The arguments are {names!r}."
+        ) from None
