@@ -1,0 +1,19 @@
+"""Which system this is, and marks for tests that need what only some have."""
+
+import ctypes
+import sys
+
+import pytest
+
+WINDOWS = sys.platform == "win32"
+WINE = WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
+
+windows_only = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
+macos_only = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
+
+
+def not_under_wine(reason):
+    return pytest.mark.skipif(WINE, reason=f"under Wine 8, {reason}")
+
+
+needs_pydantic = not_under_wine("pydantic does not load")
