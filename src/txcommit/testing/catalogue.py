@@ -165,7 +165,7 @@ _PRIVATE = _by_another(
     ("chmod", "/work/a", 0o600),
     ("set_attribute", "/work/a", "user.note", b"kept"),
 )
-_NFS = _lacking("exchange", "leases", "identity")
+NFS = _lacking("exchange", "leases", "identity")
 _FAT = _lacking("exchange", "hard_links", "ownership")
 
 SCENARIOS: dict[str, Scenario] = {
@@ -190,12 +190,21 @@ SCENARIOS: dict[str, Scenario] = {
     "deleted folder": committing(delete("d"), write("a")),
     "moved folder": committing(move("d", "n")),
     "file and folder trade kinds": committing(*_KINDS),
+    "unreadable file": committing(write("g"), chmod("g", 0o200), write("a")),
+    "slot folder missing": committing(
+        write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit/slots"))
+    ),
+    "hard-linked journal": committing(
+        write("a"),
+        write("b"),
+        prepare=_by_another(("hard_link", "/work/.txcommit/journal", "/outside/.txcommit/journal")),
+    ),
     "torn records": committing(
         *(write(f"{'long' * 50}{number}") for number in range(2)),
         platform=replace(LINUX, piece_bytes=512),
     ),
     "unsynced, already as wanted": committing(
-        write("a"), write("g", b"right"), unsynced={"/work/g": b"right"}
+        write("a"), write("d/g", b"right"), unsynced={"/work/d/g": b"right"}
     ),
     "unsynced, nothing to do": committing(
         write("n/g", b"right"), key=None, unsynced={"/work/n/g": b"right"}
@@ -215,11 +224,11 @@ SCENARIOS: dict[str, Scenario] = {
     "other mount": committing(write("d/c"), move("a", "d/a"), prepare=_MOUNTED),
     "other mount, no key": committing(delete("d/c"), key=None, prepare=_MOUNTED),
     "other inheritance": committing(write("d/g"), write("d/n/h"), prepare=_SHARED),
-    "no exchange": committing(*_MIXED, platform=_NFS),
-    "no exchange, no key": committing(write("a"), key=None, platform=_NFS),
-    "no exchange, swap": committing(*_SWAP, platform=_NFS),
-    "no exchange, kinds": committing(*_KINDS, platform=_NFS),
-    "no exchange, links": committing(*_LINKS, prepare=_A_LINK, platform=_NFS),
+    "no exchange": committing(*_MIXED, platform=NFS),
+    "no exchange, no key": committing(write("a"), key=None, platform=NFS),
+    "no exchange, swap": committing(*_SWAP, platform=NFS),
+    "no exchange, kinds": committing(*_KINDS, platform=NFS),
+    "no exchange, links": committing(*_LINKS, prepare=_A_LINK, platform=NFS),
     "no hard links": committing(*_SWAP, platform=_lacking("hard_links")),
     "no exchange or hard links": committing(write("a"), move("b", "d/b"), platform=_FAT),
     "no folder sync": committing(*_MIXED, platform=_lacking("folder_sync")),
@@ -228,7 +237,7 @@ SCENARIOS: dict[str, Scenario] = {
     "macos": committing(*_MIXED, platform=MACOS),
     "case-only rename": committing(move("a", "A"), write("b"), platform=MACOS),
     "case-only rename and edit": committing(move("d", "D"), write("D/c"), platform=WINDOWS),
-    "first commit": committing(write("a"), write("g"), fresh=True),
+    "first commit": committing(write("d/c"), write("d/g"), fresh=True),
     "first commit, no key": committing(write("a"), key=None, fresh=True),
     "nested workspace": committing(write("c"), write("e/f"), workspace="/work/d"),
     "nested workspace, first commit": committing(
@@ -243,6 +252,6 @@ SCENARIOS: dict[str, Scenario] = {
     "save a hard-linked file": saving(
         "b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"]
     ),
-    "save without exchange": saving("a", platform=_NFS),
+    "save without exchange": saving("a", platform=NFS),
     "save on windows": saving("a", platform=WINDOWS),
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any, NamedTuple
 
-from txcommit.testing.disk import Resize
+from txcommit.testing.disk import Relink, Resize
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import CHANGES, SYNCS, Around, Step
 
@@ -34,7 +34,8 @@ class Moments:
 
     def __call__(self, step: Step) -> Any:
         watched = step.number >= self._start
-        if watched and step.name in SYNCS:
+        # Before the step at which `around` strikes, the run is an undisturbed one.
+        if step.name in SYNCS and (self._around is None or step.number > self._start):
             self.for_power_cuts.append(Moment(step.fs.after_kill(), f"before {step}"))
         try:
             return self._around(step) if self._around else step.run()
@@ -45,11 +46,16 @@ class Moments:
 
 class Cut(NamedTuple):
     surviving: frozenset[int]
-    garbage: bool
+    """Positions among the `total` unsynced changes."""
+    total: int
+    garbage: bool = False
 
     def __str__(self) -> str:
-        filler = ", with garbage" if self.garbage else ""
-        return f"keeping unsynced changes {sorted(self.surviving)}{filler}"
+        lost = sorted(set(range(self.total)) - self.surviving) if self.surviving else "all"
+        return f"losing {lost} of {self.total} changes{', with garbage' if self.garbage else ''}"
+
+    def of(self, fs: SimulatedFileSystem) -> SimulatedFileSystem:
+        return fs.after_power_cut(self.surviving, garbage=self.garbage)
 
 
 def cuts(fs: SimulatedFileSystem, random: Random, subsets: int) -> Iterator[Cut]:
@@ -58,9 +64,9 @@ def cuts(fs: SimulatedFileSystem, random: Random, subsets: int) -> Iterator[Cut]
     growths = [at for at, change in enumerate(unsynced) if isinstance(change, Resize)]
 
     def with_fillers(surviving: frozenset[int]) -> Iterator[Cut]:
-        yield Cut(surviving, garbage=False)
+        yield Cut(surviving, len(unsynced))
         if any(at in surviving and at + 1 not in surviving for at in growths):
-            yield Cut(surviving, garbage=True)
+            yield Cut(surviving, len(unsynced), garbage=True)
 
     for length in range(len(unsynced) + 1):
         prefix = frozenset(range(length))
@@ -72,6 +78,13 @@ def cuts(fs: SimulatedFileSystem, random: Random, subsets: int) -> Iterator[Cut]
 
 
 def random_cut(fs: SimulatedFileSystem, random: Random) -> Cut:
-    chance = random.uniform(0.2, 0.9)
-    surviving = frozenset(at for at in range(len(fs.disk.unsynced)) if random.random() < chance)
-    return Cut(surviving, garbage=random.random() < 0.5)
+    count, chance = len(fs.disk.unsynced), random.uniform(0.2, 0.9)
+    surviving = frozenset(at for at in range(count) if random.random() < chance)
+    return Cut(surviving, count, garbage=random.random() < 0.5)
+
+
+def names_only(fs: SimulatedFileSystem) -> Cut:
+    """The usual cut on a file system that journals its folders and delays its data."""
+    unsynced = fs.disk.unsynced
+    names = frozenset(at for at, change in enumerate(unsynced) if isinstance(change, Relink))
+    return Cut(names, len(unsynced))

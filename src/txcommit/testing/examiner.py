@@ -1,5 +1,6 @@
 """Takes a machine that has crashed, restarts the program on it, and checks every promise."""
 
+import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -41,6 +42,9 @@ class Effort:
     """Of the recoveries, which are then crashed themselves and tried again."""
     subsets: int = 20
     """How many random subsets of the unsynced changes are tried at each power cut."""
+    only: str | None = None
+    """In place of the shares, a regular expression: just the events that it matches are tried.
+    They are worded as in a `Violation`, so this narrows a run down to one failure."""
 
 
 @dataclass
@@ -98,7 +102,9 @@ class Examiner:
         self._seen: set[Hashable] = set()
         self.report = Report()
 
-    def chance(self, share: float) -> bool:
+    def tries(self, event: str, share: float) -> bool:
+        if self._effort.only is not None:
+            return re.search(self._effort.only, event) is not None
         return share >= 1 or self._random.random() < share
 
     def crash(
@@ -106,7 +112,7 @@ class Examiner:
     ) -> None:
         """Try the crashes of a run that began with `before` known, and ended with `after`."""
         for moment in moments.for_kills:
-            if self.chance(share):
+            if self.tries(f"killed {moment.when}", share):
                 self._kill(moment, before, depth)
         for moment in moments.for_power_cuts:
             self._cut_power(moment, before, share, depth)
@@ -125,15 +131,15 @@ class Examiner:
         if "folder_sync" in fs.platform.lacks:
             return  # Nothing is promised there about a power cut.
         for cut in cuts(fs, self._random, self._effort.subsets):
-            # The cut that keeps nothing is the one that tests a barrier.
-            if not cut.surviving or self.chance(share):
-                inodes = fs.disk.after_power_cut(*cut)
+            event = f"power cut {moment.when}, {cut}"
+            # The cut that keeps nothing is the surest test of a barrier.
+            if self.tries(event, share if cut.surviving else 1):
+                inodes = fs.disk.after_power_cut(cut.surviving, cut.garbage)
                 if self._is_new(fingerprint(inodes), known):
-                    event = f"power cut {moment.when}, {cut}"
                     self.examine(fs.booted_from(inodes), known.then(event), depth)
 
     def _is_new(self, state: int, known: Known, *more: int) -> bool:
-        case = (state, known.told, known.meddling, known.kept, *more)
+        case = (state, known.told, known.meddling, known.kept, known.must_stay, *more)
         if case in self._seen:
             return False
         self._seen.add(case)
@@ -146,7 +152,7 @@ class Examiner:
         self._promises.check_any_instant(found, known)
         # After a kill, recovery has the dead process's unsynced changes to secure.
         share = self._effort.second_crashes * (5 if fs.disk.unsynced else 1)
-        if depth or not self.chance(share):
+        if depth or not self.tries(f"recovery began, {known.story[-1:]}", share):
             self._recover(fs, None, found, known, depth + 1)
             return
         moments = Moments(fs)
@@ -235,7 +241,8 @@ class Examiner:
     ) -> None:
         self.report.resolutions += 1
         before = users_files(tree(fs.disk.cached))
-        known = replace(known.then(f"resolve {how!r} began"), kept=known.kept or how == "keep")
+        known = known.then(f"resolve {how!r} began")
+        known = replace(known, kept=known.kept or how == "keep", must_stay=False)
         moments = Moments(fs)
         try:
             with Host(ROOT, state_dir=STATE_DIR, fs=stepped(fs, moments)) as host:
@@ -254,6 +261,10 @@ class Examiner:
         resolved = tree(fs.disk.cached)
         self._promises.check_settled(resolved, after)
         self._promises.check_tidy(resolved, replace(after, named=after.named | known.named))
-        after.require(how != "keep" or users_files(resolved) == before, "P4", "keep changed files")
-        if depth < 2 and self.chance(5 * self._effort.second_crashes):
+        if how == "keep":
+            lasting = fs if "folder_sync" in fs.platform.lacks else fs.after_power_cut()
+            for machine in (fs,) if self._scenario.unsynced else (fs, lasting):
+                changed = differences(users_files(tree(machine.disk.cached)), before)
+                after.require(not changed, "P3", f"{changed} were not kept as they were")
+        if depth < 2 and self.tries(known.story[-1], 5 * self._effort.second_crashes):
             self.crash(moments, known, after, share=self._effort.crashes_after, depth=2)

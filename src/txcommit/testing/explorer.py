@@ -5,12 +5,13 @@ import stat
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import product
 from random import Random
 from typing import Any
 
 from txcommit import TxCommitError
 from txcommit.fs.protocol import FileSystem
-from txcommit.testing.crashes import Moment, Moments, random_cut
+from txcommit.testing.crashes import Moment, Moments, names_only, random_cut
 from txcommit.testing.examiner import Effort, Examiner, Report, attempt
 from txcommit.testing.machine import fold
 from txcommit.testing.meddling import DECOY, KINDS, Kind, Meddler, Meddling
@@ -87,12 +88,13 @@ class _Explorer:
         for kind, step in _faults_of(self._start, self._scenario.action):
             # Most steps only look, and fail alike.
             weight = 1 if kind in ("once", "interrupt") and step.name not in CHANGES else 2
-            if self._examiner.chance(self._effort.faults * weight):
-                self._fail(kind, step)
+            event = f"fault {kind!r} at {step}"
+            if self._examiner.tries(event, self._effort.faults * weight):
+                self._fail(kind, step, self._known.then(event))
 
-    def _fail(self, kind: FaultKind, step: Step) -> None:
+    def _fail(self, kind: FaultKind, step: Step, known: Known) -> None:
         self._examiner.report.faults += 1
-        fs, known = self._start.after_kill(), self._known.then(f"fault {kind!r} at {step}")
+        fs = self._start.after_kill()
         moments = Moments(fs, Fault(kind, step.number), step.number)
         after, _ = attempt(self._scenario.action, stepped(fs, moments), known)
         found = tree(fs.disk.cached)
@@ -107,18 +109,18 @@ class _Explorer:
         def restart(fs: FileSystem) -> None:
             self._examiner.restart(fs).close()
 
+        examiner, effort = self._examiner, self._effort
         for moment in kills:
-            if not self._examiner.chance(self._effort.faults * 2):
+            killed = f"killed {moment.when}, and recovery failed"
+            if not examiner.tries(killed, effort.faults * 2):
                 continue
             for kind, step in _faults_of(moment.fs, restart):
-                if self._examiner.chance(self._effort.faults):
-                    self._examiner.report.faults += 1
-                    fs = moment.fs.after_kill()
-                    known = self._known.then(f"killed {moment.when}")
-                    known = known.then(f"recovery met fault {kind!r} at {step}")
+                if examiner.tries(event := f"by fault {kind!r} at {step}", effort.faults):
+                    examiner.report.faults += 1
+                    fs, known = moment.fs.after_kill(), self._known.then(f"{killed} {event}")
                     moments = Moments(fs, Fault(kind, step.number), step.number)
                     attempt(restart, stepped(fs, moments), known)
-                    self._examiner.crash(moments, known, known, share=self._effort.crashes_after)
+                    examiner.crash(moments, known, known, share=effort.crashes_after)
 
     # Other programs.
 
@@ -137,17 +139,16 @@ class _Explorer:
         return fs
 
     def _meddle_between_steps(self) -> None:
-        first_steps, count = self._first_steps()
+        first_steps, steps = self._first_steps()
         for path in self._scenario.relies_on:
             for kind in _STALING:
-                self._meddle(Meddling(kind, path), first_steps[path], is_first=True)
+                self._meddle(Meddling(kind, path), steps[first_steps[path]], is_first=True)
         for meddling in self._meddlings():
             first = first_steps[meddling.path]
-            for number in range(first, count):
-                if self._examiner.chance(self._effort.meddling * (10 if number == first else 1)):
-                    self._meddle(meddling, number, is_first=number == first)
+            for step in steps[first:]:
+                self._meddle(meddling, step, is_first=step.number == first)
 
-    def _first_steps(self) -> tuple[dict[str, int], int]:
+    def _first_steps(self) -> tuple[dict[str, int], list[Step]]:
         """For each path, the first step at which the commit has begun and has seen it.
 
         What is written earlier is simply the old content, which the action may overwrite.
@@ -171,15 +172,20 @@ class _Explorer:
         return {
             path: max(begun, first_looks.get(serial or path.rpartition("/")[2], 0))
             for path, serial in files.items()
-        }, len(steps)
+        }, steps
 
-    def _meddle(self, meddling: Meddling, number: int, is_first: bool) -> None:
+    def _meddle(self, meddling: Meddling, step: Step, is_first: bool) -> None:
+        event = f"before {step}, {meddling}"
+        if not self._examiner.tries(event, self._effort.meddling * (10 if is_first else 1)):
+            return
         fs, (kind, path) = self._with_decoy(self._start, meddling), meddling
-        meddler = Meddler(fs, meddling, number, path in self._scenario.in_place)
+        in_place = path in self._scenario.in_place
+        meddler = Meddler(fs, meddling, step.number, in_place)
         # A file that is only held open has none of the other program's bytes yet.
-        before = replace(self._known, meddling=None if kind == "hold_open" else meddling)
-        before = before.then(f"before step {number}, {meddling}")
-        moments = Moments(fs, meddler, number + 1)
+        before = replace(
+            self._known.then(event), meddling=None if kind == "hold_open" else meddling
+        )
+        moments = Moments(fs, meddler, step.number)
         try:
             after, error = attempt(self._scenario.action, stepped(fs, moments), before)
         except Meddler.Pointless:
@@ -188,45 +194,48 @@ class _Explorer:
             return
         self._examiner.report.meddlings += 1
         meddler.finish()
-        after = replace(after, meddling=meddling)
+        after = replace(after, meddling=meddling, must_stay=kind in _WRITES and meddler.came_first)
         found = tree(fs.disk.cached)
         if after.told is None and isinstance(error, TxCommitError):
             self._promises.check_any_instant(found, after)
         else:
             self._promises.check_settled(found, after)
-        if kind in _WRITES and meddler.came_first:
-            self._promises.check_stayed(found, after)
         if is_first and (kind in _STALING or self._fills_an_absence(meddling)):
             after.require(after.told == "old", "P5", "a stale commit was not refused")
-        if kind == "hold_open":
-            moments = Moments(fs)
-        self._examiner.crash(moments, before, after, share=self._effort.crashes_after)
+        if kind == "redirect" and meddler.came_first:
+            after.require(after.told != "new", "P6", "it committed into a folder that had moved")
+        # Without a journal, or in place, recovery cannot tell who came first.
+        must_stay = after.must_stay and bool(self._scenario.key) and not in_place
+        self._examiner.crash(
+            Moments(fs) if kind == "hold_open" else moments,
+            replace(before, must_stay=must_stay),
+            replace(after, must_stay=must_stay),
+            share=self._effort.crashes_after,
+        )
 
     def _fills_an_absence(self, meddling: Meddling) -> bool:
         old = self._promises.trees["old"].get(meddling.path)
         return meddling.kind == "create" and (old is None or stat.S_ISDIR(old.mode))
 
     def _meddle_after_crashes(self, kills: list[Moment]) -> None:
-        for moment in kills:
-            for meddling in self._meddlings():
-                if meddling.kind not in ("hold_open", "slip_in") and self._examiner.chance(
-                    self._effort.meddling * 5
+        meddlings = [
+            each for each in self._meddlings() if each.kind not in ("hold_open", "slip_in")
+        ]
+        for fs, when in kills:
+            crashes = {f"killed {when}": fs}
+            if "folder_sync" not in fs.platform.lacks:
+                crashes[f"power cut {when}, keeping names"] = names_only(fs).of(fs)
+                cut = random_cut(fs, self._random)
+                crashes[f"power cut {when}, at random {cut}"] = cut.of(fs)
+            for (crash, crashed), meddling in product(crashes.items(), meddlings):
+                if self._examiner.tries(
+                    event := f"{crash}, then {meddling}", self._effort.meddling
                 ):
-                    self._meddle_after(moment, meddling)
+                    self._meddle_after(self._with_decoy(crashed, meddling), meddling, event)
 
-    def _meddle_after(self, moment: Moment, meddling: Meddling) -> None:
-        fs, known = moment.fs, self._known.then(f"killed {moment.when}")
-        if "folder_sync" not in fs.platform.lacks and self._random.random() < 0.5:
-            cut = random_cut(fs, self._random)
-            fs = fs.after_power_cut(cut.surviving, garbage=cut.garbage)
-            known = known.then(f"power cut, {cut}")
-        fs = self._with_decoy(fs, meddling)
+    def _meddle_after(self, fs: SimulatedFileSystem, meddling: Meddling, event: str) -> None:
         if Meddler(fs, meddling).meddle_after_crash():
             self._examiner.report.meddlings += 1
-            known = replace(known.then(str(meddling)), meddling=meddling)
+            must_stay = meddling.path not in self._scenario.in_place
+            known = replace(self._known.then(event), meddling=meddling, must_stay=must_stay)
             self._examiner.examine(fs, known)
-            if (
-                meddling.kind in (*_WRITES, "create")
-                and meddling.path not in self._scenario.in_place
-            ):
-                self._promises.check_stayed(tree(fs.disk.cached), known)

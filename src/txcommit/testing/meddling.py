@@ -4,7 +4,7 @@ import posixpath
 import stat
 from typing import Any, Literal, NamedTuple, get_args
 
-from txcommit.testing.disk import Serial
+from txcommit.testing.disk import ROOT, Serial
 from txcommit.testing.outside import OtherProgram, tree
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import SYNCS, Step
@@ -67,11 +67,13 @@ class Meddler:
             if not self.meddle():
                 raise self.Pointless
             self._blind = self._mark_is_on_disk()
-        if step.name in SYNCS or step.number > self._number + _BLIND_STEPS:
+        if step.name in SYNCS:
             self._blind = False
         if step.name == "write" and self._fs.serial(step.args[0]) == self._original:
             self._overwritten = True
         result = step.run()
+        if step.name == "read" and MARK in result:
+            self._blind = False
         if self._blind and self._cannot_check(step) and not self._mark_is_on_disk():
             self.unseeable = True
         return result
@@ -82,11 +84,13 @@ class Meddler:
         return self._met_the_original and not self._overwritten
 
     def _cannot_check(self, step: Step) -> bool:
-        if step.name in ("write", "truncate"):
-            return self._in_place
+        if step.name == "remove":  # A folder is looked at whole, and then removed whole.
+            return self._meddling.kind == "slip_in"
+        if step.number > self._number + _BLIND_STEPS:
+            return False
         if step.name == "replace":
             return "exchange" in self._fs.platform.lacks
-        return step.name == "remove" and self._meddling.kind == "slip_in"
+        return step.name in ("write", "truncate") and self._in_place
 
     def _mark_is_on_disk(self) -> bool:
         return any(MARK in file.data for file in tree(self._fs.disk.cached).values())
@@ -103,6 +107,8 @@ class Meddler:
         inode = None if serial is None else fs.disk.cached.get(serial)
         is_file = inode is not None and stat.S_ISREG(inode.st_mode) and inode.st_nlink > 0
         parent = fs.find_path(folder)
+        if kind == "slip_in":
+            parent = ROOT
         if parent is None or not stat.S_ISDIR(fs.disk.cached[parent].st_mode):
             return False
         if kind == "redirect":

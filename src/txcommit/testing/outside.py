@@ -94,6 +94,17 @@ class OtherProgram:
         source, (folder, name) = machine.place(*self._parent(path)), self._parent(to_path)
         machine.relink({source: None, machine.place(folder, name): (name, serial)})
 
+    def copy(self, path: str, to_path: str) -> None:
+        """As `cp -r`: the same names, bytes and modes in new inodes."""
+        for each, file in tree(self._machine.disk.cached).items():
+            if each == path or each.startswith(path + "/"):
+                folder, name = self._parent(to_path + each.removeprefix(path))
+                if stat.S_ISREG(file.mode):
+                    serial = self._machine.add_inode(folder, name, file.mode)
+                    self._machine.put_data(serial, file.data, 0)
+                else:
+                    self._machine.add_inode(folder, name, file.mode, file.data)
+
     def remove(self, path: str) -> None:
         self._machine.relink({self._machine.place(*self._parent(path)): None})
 

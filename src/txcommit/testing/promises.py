@@ -33,6 +33,8 @@ class Known:
     named: frozenset[str] = frozenset()
     """Where somebody was told that bytes are set aside."""
     meddling: Meddling | None = None
+    must_stay: bool = False
+    """The other program's bytes were there to be seen, so setting them aside will not do."""
     kept: bool = False
     """Somebody has chosen to keep the files as they are, mixed or not."""
 
@@ -163,11 +165,11 @@ class Promises:
                 "P4",
                 f"the other program's bytes are in {list(holders)}, which nothing names",
             )
-
-    def check_stayed(self, everything: Tree, known: Known) -> None:
-        """Setting bytes aside is for a race. These were there to be seen."""
-        stayed = any(MARK in file.data for file in users_files(everything).values())
-        known.require(stayed, "P4", "the other program's bytes did not stay in their file")
+            known.require(
+                users_files(holders) or not known.must_stay,
+                "P4",
+                "the other program's bytes did not stay in their file",
+            )
 
     def check_tidy(self, everything: Tree, known: Known) -> None:
         litter = [
@@ -176,6 +178,10 @@ class Promises:
             if (f"{_OURS}-" in path or f"{_OURS}/slots/" in path) and not _is_named(path, known)
         ]
         known.require(not litter or is_redirected(known), "tidy", f"{litter} were left behind")
+        control = self._scenario.workspace + _OURS
+        if f"{control}/journal" in everything:
+            ignore = everything.get(f"{control}/.gitignore")
+            known.require(ignore and ignore.data == b"*\n", "tidy", "git would see the journal")
 
 
 def is_redirected(known: Known) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from txcommit.fs.protocol import FileSystem
 from txcommit.testing.machine import LINUX, Platform
@@ -36,6 +37,11 @@ class Scenario:
     """The new tree, given the old. By default, whatever an undisturbed run leaves."""
 
     def machine(self) -> SimulatedFileSystem:
+        """A machine on which the action is about to run."""
+        return self._start.after_kill()
+
+    @cached_property
+    def _start(self) -> SimulatedFileSystem:
         fs = SimulatedFileSystem(self.platform)
         other = OtherProgram(fs)
         other.make_folders(self.workspace)

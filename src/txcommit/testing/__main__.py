@@ -1,0 +1,47 @@
+"""The long run: `python -m txcommit.testing --states 1000000 --seed 1 --jobs 2`."""
+
+import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import count, repeat
+
+import click
+
+from txcommit.testing import Effort, Report, Violation, explore
+from txcommit.testing.catalogue import SCENARIOS
+
+_EFFORT = Effort(faults=0.05, meddling=0.01, crashes_after=0.1, second_crashes=0.02, subsets=200)
+
+
+def _explore(name: str, seed: int) -> Report | str:
+    try:
+        return explore(SCENARIOS[name], _EFFORT, seed=seed)
+    except Violation as violation:
+        return f"{violation}\nReplay it with --scenario {name!r} --seed {seed} --states 1"
+
+
+@click.command()
+@click.option("--states", default=20_000, help="Stop after this many distinct crash states.")
+@click.option("--seed", default=0, help="The first round's seed. Each later round adds one.")
+@click.option("--jobs", type=click.IntRange(min=1), default=1, help="How many processes to use.")
+@click.option("--scenario", "names", multiple=True, type=click.Choice(SCENARIOS), metavar="NAME")
+def main(states: int, seed: int, jobs: int, names: tuple[str, ...]) -> None:
+    """Explore txcommit's scenarios, round after round. Exits with 1 at a broken promise."""
+    total, started = Report(), time.monotonic()
+    with ProcessPoolExecutor(jobs) as pool:
+        for round_seed in count(seed):
+            before = len(total.states)
+            for result in pool.map(_explore, names or SCENARIOS, repeat(round_seed)):
+                if isinstance(result, str):
+                    pool.shutdown(cancel_futures=True)
+                    raise click.ClickException(result)
+                total.add(result)
+            click.echo(f"seed {round_seed}: {total}, {time.monotonic() - started:.0f} s")
+            if len(total.states) >= states:
+                break
+            if len(total.states) == before:
+                raise click.ClickException("These scenarios give no more new states.")
+    click.echo("No promise was broken.")
+
+
+if __name__ == "__main__":
+    main()
