@@ -3,10 +3,11 @@
 import os
 import signal
 import sys
+import time
 from functools import partial
 
 import txcommit
-from tests.faults import dying_at
+from tests.faults import at_call, dying_at
 from txcommit.cli import main
 
 commit = txcommit.Transaction.commit
@@ -17,8 +18,16 @@ def commit_and_die(*arguments, **options):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-if sys.argv.pop(1) == "mid-commit":
+def send(name):
+    os.kill(os.getpid(), signal.Signals[name])
+    time.sleep(0.2)
+
+
+when = sys.argv.pop(1)
+if when == "before the reply":
+    txcommit.Transaction.commit = commit_and_die
+elif when == "mid-commit":
     txcommit.Host = partial(txcommit.Host, fs=dying_at("exchange", 11))
 else:
-    txcommit.Transaction.commit = commit_and_die
+    txcommit.Host = partial(txcommit.Host, fs=at_call("exchange", 11, partial(send, when)))
 main()

@@ -78,6 +78,16 @@ def test_a_refactor_lands_exactly_once_though_the_server_is_killed_twice(launch,
     assert tree_of(root) == NEW
 
 
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT"])
+def test_a_polite_signal_lets_a_commit_finish_and_then_ends_the_server(launch, root, name):
+    plant(root, OLD)
+    with launch("", "2025-11-25", killed=name) as client, pytest.raises(MCPError, match="closed"):
+        for path in OLD:
+            client("read_file", path=path)
+        client("commit_files", edits=REFACTOR)
+    assert tree_of(root) == NEW
+
+
 def test_cancelling_or_hanging_up_stops_a_commit_that_waits_for_checks(
     launch, root, state, tmp_path, protocol
 ):

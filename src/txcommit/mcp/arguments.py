@@ -81,7 +81,7 @@ class CommitOutcome(Strict):
 
     key: str
     sent_at: float | None = Field(
-        None, description="When the key was first sent, in seconds since 1970."
+        None, ge=0, le=1e11, description="When the key was first sent, in seconds since 1970."
     )
     workspace: _Workspace = None
 

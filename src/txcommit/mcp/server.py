@@ -3,6 +3,9 @@
 import inspect
 import logging
 import os
+import signal
+import sys
+import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import cache
@@ -48,7 +51,7 @@ def serve(
     settings = load(config and os.path.expanduser(config), mode)
     folders = [os.path.expanduser(root) for root in roots]
     with start_host(folders, state_dir and os.path.expanduser(state_dir), settings) as host:
-        anyio.run(_over_stdio, make_server(host, settings))
+        anyio.run(_over_stdio, host, make_server(host, settings))
 
 
 def start_host(roots: Sequence[str], state_dir: str | None, settings: Settings) -> txcommit.Host:
@@ -63,9 +66,26 @@ def start_host(roots: Sequence[str], state_dir: str | None, settings: Settings) 
     )
 
 
-async def _over_stdio(server: Server[Session]) -> None:
+async def _over_stdio(host: txcommit.Host, server: Server[Session]) -> None:
+    received: list[int] = []
+
+    async def stop_at_signal(serving: anyio.CancelScope) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            received.append(await anext(signals))
+            # Cancelling waits for a commit that has begun. A second signal does not.
+            serving.cancel()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+        async with anyio.create_task_group() as group:
+            if sys.platform != "win32" and threading.current_thread() is threading.main_thread():
+                group.start_soon(stop_at_signal, group.cancel_scope)
+            await server.run(incoming, outgoing, server.create_initialization_options())
+            group.cancel_scope.cancel()
+        if received:
+            # The transport would wait for a line that may never come, so end as the signal asked.
+            host.close()
+            signal.raise_signal(received[0])
 
 
 def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
