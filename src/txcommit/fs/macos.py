@@ -10,12 +10,11 @@ import sys
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
-
-from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported
-from txcommit.fs.protocol import Feature, Handle, Volume
 
 assert sys.platform == "darwin"
+
+from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported  # noqa: E402
+from txcommit.fs.protocol import Feature, Handle, Volume  # noqa: E402
 
 _RENAME_SWAP, _RENAME_EXCL = 0x2, 0x4
 _COPYFILE_XATTR = 0x4
@@ -96,6 +95,10 @@ def _give_acl(handle: Handle, pointer: int | None) -> None:
             _check(_libc.acl_set_fd_np(handle, acl, _ACL_TYPE_EXTENDED))
 
 
+def _decomposed(name: str) -> str:
+    return unicodedata.normalize("NFD", name)
+
+
 def _flush_device(handle: Handle) -> None:
     """`fsync` leaves data in the drive's cache. This empties it, for every file synced before."""
     try:
@@ -131,11 +134,14 @@ class MacFileSystem(PosixFileSystem):
         return Volume(name, _LACKS.get(name, _ALL))
 
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
-        if _type_name(folder) not in _LACKS:
+        kind = _type_name(folder)
+        if kind not in _LACKS:
             return super().name_key(folder)
         # Even their case-sensitive variants take both Unicode forms of a name for one.
-        sensitive = os.fpathconf(folder, _PC_CASE_SENSITIVE)
-        return partial(unicodedata.normalize, "NFD") if sensitive else fold_name
+        if os.fpathconf(folder, _PC_CASE_SENSITIVE):
+            return _decomposed
+        # HFS+ folds one character to one, so it keeps `ß` and `ss` apart.
+        return fold_name if kind == "apfs" else lambda name: _decomposed(name).lower()
 
     def check_name(self, name: str) -> str | None:
         try:

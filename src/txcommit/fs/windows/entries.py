@@ -10,7 +10,7 @@ import os
 import stat
 import struct
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 from txcommit.fs.protocol import Handle
 from txcommit.fs.windows import names, nt, security, status
@@ -203,15 +203,18 @@ def list_folder(folder: Handle) -> list[str]:
 
 def displace(folder: Handle, name: str, to_folder: Handle, to_name: str, backup: str) -> None:
     descriptor = _mergeable(folder, name, to_folder, to_name)
-    if descriptor is None:
-        move(to_folder, to_name, folder, backup, replace=False)
-        move(folder, name, to_folder, to_name, replace=False)
-        return
-    with nt.pinned(folder) as here, nt.pinned(to_folder) as there:
+    with ExitStack() as pins:
+        try:
+            here, there = (pins.enter_context(nt.pinned(each)) for each in (folder, to_folder))
+        except OSError:  # Not every volume can tell a handle's path.
+            descriptor = None
+        if descriptor is None:
+            move(to_folder, to_name, folder, backup, replace=False)
+            move(folder, name, to_folder, to_name, replace=False)
+            return
         paths = there + to_name, here + name, here + nt.one_name(backup)
-        finished = nt.patiently(lambda: _replace_file(*paths))
-    if not finished:
-        move(folder, name, to_folder, to_name, replace=False)
+        if not nt.patiently(lambda: _replace_file(*paths)):
+            move(folder, name, to_folder, to_name, replace=False)
     # The list was merged while the file lay in another folder, whose entries it must not keep.
     with nt.closing(nt.open_entry(to_folder, to_name, 0)) as file:
         security.assign(file, descriptor)

@@ -8,6 +8,8 @@ _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
 _DEVICE = re.compile(
     r"(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[1-9¹²³]) *(?:\.|\Z)", re.IGNORECASE
 )
+_PREFIXED_SHARE = re.compile(r"\A//[?.]/UNC/", re.IGNORECASE)
+_PREFIXED_DRIVE = re.compile(r"\A//[?.]/([A-Za-z]:)(?:/|\Z)")
 _TOP = re.compile(r"[A-Za-z]:(?=/)|//(?![.?]/)[^/]+/[^/]+")
 
 
@@ -31,12 +33,9 @@ def check_name(name: str) -> str | None:
 
 def portable(path: str) -> str:
     """As paths are above the seam: `C:/dir` or `//server/share/dir`."""
-    path = re.sub(r"\A//\?/(?:(UNC/)|(?=.:))", _unprefixed, path.replace("\\", "/"), flags=re.I)
+    path = _PREFIXED_SHARE.sub("//", path.replace("\\", "/"))
+    path = _PREFIXED_DRIVE.sub(r"\1/", path)
     return path[0].upper() + path[1:] if path[1:2] == ":" else path
-
-
-def _unprefixed(match: re.Match[str]) -> str:
-    return "//" if match[1] else ""
 
 
 def split_top(path: str) -> tuple[str, list[str]] | None:

@@ -124,6 +124,8 @@ def _spread(handle: Handle, descriptor: bytes, protection: int) -> None:
 
 def make_private(folder: Handle) -> None:
     _spread(folder, private(folder=True), _PROTECTED)
+    # Wine adds the parent's entries even to a protected list.
+    assign(folder, private(folder=True))
 
 
 def inherit(handle: Handle) -> None:

@@ -85,8 +85,14 @@ class WindowsFileSystem:
         """Writable handles whose file may have become one that no barrier can open to flush."""
 
     def resolve(self, path: str) -> str:
-        resolved = names.portable(os.path.realpath(path))
-        return resolved if resolved.endswith(":/") else resolved.rstrip("/")
+        full = names.portable(os.path.normpath(path))
+        if names.split_top(full) is None:
+            full = names.portable(os.path.abspath(full))
+        if parts := names.split_top(full):
+            # With this prefix a path may be long, and a name such as `nul` stays a name.
+            top, below = parts
+            full = names.portable(os.path.realpath("\\\\?" + top[3:] + "\\".join(below)))
+        return full if full.endswith(":/") else full.rstrip("/")
 
     def open_path(self, path: str) -> Handle:
         parts = names.split_top(path)
@@ -180,6 +186,9 @@ class WindowsFileSystem:
 
     def check_name(self, name: str) -> str | None:
         return names.check_name(name)
+
+    def kept_mode(self, mode: int) -> int:
+        return 0o666 if mode & 0o200 else 0o444
 
     def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
         nt.write(file, data, offset)
