@@ -1,0 +1,41 @@
+"""One flipped bit in a journal either changes nothing, or is reported as damage."""
+
+from functools import cache
+
+from state_support import DAMAGED, JOURNAL, ROOT, Feed, crashes, files_in, run, start_host
+
+from txcommit.testing import OtherProgram
+
+
+def recover(fs):
+    with start_host(fs) as host:
+        states = {entry.state for entry in host.server_status().recovery}
+        outcomes = [host.open(ROOT).outcome(key) for key in ("first", "second")]
+    return states, files_in(fs), outcomes
+
+
+@cache
+def undamaged(crashed):
+    return recover(crashed.after_kill())
+
+
+def test_one_input(data):
+    feed = Feed(data)
+    crashed = feed.choice(crashes())
+    fs = crashed.after_kill()
+    other = OtherProgram(fs)
+    image = bytearray(other.read(JOURNAL))
+    # Most of the file is unused, and would otherwise take most of the flips.
+    span = len(image) if feed.below(4) == 3 else len(image.rstrip(b"\0"))
+    image[feed.below(span)] ^= 1 << feed.below(8)
+    other.write(JOURNAL, bytes(image))
+    states, files, outcomes = recover(fs)
+    if states & DAMAGED:
+        assert (other.read(JOURNAL), files) == (image, files_in(crashed)), "P8"
+        assert {outcome.state for outcome in outcomes} == {"unknown"}, "P7"
+    else:
+        assert (states, files, outcomes) == undamaged(crashed)
+
+
+if __name__ == "__main__":
+    run(test_one_input)
