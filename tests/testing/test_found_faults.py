@@ -75,6 +75,18 @@ def test_the_old_bytes_are_kept_when_a_half_written_file_is_moved_before_recover
     assert OtherProgram(fs).read(kept) == FILES["/work/b"]
 
 
+def test_a_file_that_its_owner_cannot_read_is_rolled_back_without_asking():
+    fs = killed("unreadable file", calls("rename", "g"))
+    assert (status(fs).recovery, fs.find_path("/work/g")) == ((), None)
+
+
+def test_no_power_cut_keeps_the_journal_and_loses_its_gitignore():
+    fs = killed("first commit", calls("replace", "journal"))
+    for lost in range(count := len(fs.disk.unsynced)):
+        other = OtherProgram(fs.after_power_cut({*range(count)} - {lost}))
+        assert other.read("/work/.txcommit/.gitignore") == b"*\n"
+
+
 def test_a_save_works_when_recovery_first_takes_its_folder_away():
     scenario = SCENARIOS["save into new folders"]
     fs, crashes = scenario.machine(), []

@@ -227,6 +227,8 @@ class Control:
         self.journal.note_clean()
 
     def _for_first_barrier(self) -> Iterator[Handle]:
+        # With its name, or a crash could keep the journal and leave it in git's sight.
         yield self.fs.open_file(self.folder, _IGNORE)
+        yield self.fs.open_folder(self.folder, ".")
         # This folder's own name, or a crash could take all the evidence away at once.
         yield self.fs.open_path(split_absolute(self.path)[0])

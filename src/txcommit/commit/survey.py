@@ -1,8 +1,9 @@
 """Finds out from the disk alone how far a step got. Changes nothing."""
 
+from stat import S_IFREG
 from typing import Literal, NamedTuple
 
-from txcommit.commit.fingerprint import NOTHING, Seen, observe, version_in
+from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, version_in
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step
 from txcommit.commit.table import Facts
@@ -18,7 +19,18 @@ class Finding(NamedTuple):
 
 def look(site: Site, step: Step, suffix: str) -> Seen:
     slots = site.find_slot_folder(step)
-    return NOTHING if slots is None else observe(site.fs, slots, step.slot + suffix, writers=True)
+    if slots is None:
+        return NOTHING
+    return _recognise(step, observe(site.fs, slots, step.slot + suffix, writers=True))
+
+
+def _recognise(step: Step, seen: Seen) -> Seen:
+    """A file that we made unreadable has no fingerprint, and is known by its stamp."""
+    stat = seen.stat
+    if stat is None or seen.fingerprint[0] != "x" or not step.new.startswith("f"):
+        return seen
+    stamp = (step.inode, step.mtime_ns, S_IFREG | mode_in(step.new))
+    return Seen(step.new, stat) if (stat.st_ino, stat.st_mtime_ns, stat.st_mode) == stamp else seen
 
 
 def examine(site: Site, step: Step) -> Finding:
@@ -30,7 +42,7 @@ def examine(site: Site, step: Step) -> Finding:
         facts = Facts("respell", "new" if respelled else "old", False, state, False, False)
         return Finding(facts, NOTHING, MOVED_OUT if moved.stat else None, moved)
 
-    here = NOTHING if folder is None else observe(site.fs, folder, step.name)
+    here = NOTHING if folder is None else _recognise(step, observe(site.fs, folder, step.name))
     at_path = _classify(step, here)
     if step.place is Place.IN_PLACE:
         backup = look(site, step, BACKUP)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from txcommit.commit.files import remove_tree
-from txcommit.commit.fingerprint import Seen, observe
+from txcommit.commit.fingerprint import Seen
 from txcommit.commit.inventory import holds_only
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, Site, Step, parents
+from txcommit.commit.survey import look
 
 Trust = Literal["never_left", "check", "keep_all"]
 """`never_left`: no step was begun, so a slot is ours even if a crash has torn it."""
@@ -34,7 +35,7 @@ def _discard(site: Site, step: Step, suffix: str, trust: Trust) -> None:
     if slots is None:
         return
     # The second look: a write can slip past the first one while its `open` is under way.
-    seen = observe(fs, slots, name, writers=True)
+    seen = look(site, step, suffix)
     if seen.stat is None:
         return
     if trust != "keep_all" and (
