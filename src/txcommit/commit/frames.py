@@ -106,6 +106,8 @@ def scan(image: bytes, salt: bytes) -> Iterator[Frame]:
     while (frame := _frame_at(image, salt, offset)) is not None:
         yield frame
         offset = frame.end
+    if image.endswith(bytes(max(0, len(image) - offset))):  # The usual tail, at one comparison.
+        return
     for later in range(offset + BLOCK_BYTES, len(image), BLOCK_BYTES):
         body = _body_at(image, salt, later)
         if body is not None and body.startswith(_FIRST):
