@@ -68,6 +68,7 @@ class Barrier(NamedTuple):
 
 
 FIRST = "Commit._prepare"
+LINKED_SAVE = "save a hard-linked file, then start a host"
 BARRIERS = {
     "first: new content": Barrier(FIRST, "/slots/.", "many files"),
     "first: new content, no journal": Barrier(FIRST, "/slots/.", "one file, no key"),
@@ -79,8 +80,8 @@ BARRIERS = {
     "first: owner record": Barrier(FIRST, "/owners/.", "nested workspace"),
     "first: owner record's name": Barrier(FIRST, "/owners$", "nested workspace"),
     "first: state directory": Barrier(FIRST, "^(/state)?$", "nested workspace, first commit"),
-    "first: save marker": Barrier(FIRST, "/saves/.", "save a hard-linked file", EVERY_CUT),
-    "first: save marker's name": Barrier(FIRST, "/saves$", "save a hard-linked file", EVERY_CUT),
+    "first: save marker": Barrier(FIRST, "/saves/.", LINKED_SAVE, EVERY_CUT),
+    "first: save marker's name": Barrier(FIRST, "/saves$", LINKED_SAVE, EVERY_CUT),
     "first: folders above": Barrier(FIRST, "^/work/n$", "unsynced folder"),
     "first: moved file": Barrier(FIRST, "^/work/g$", "unsynced, moved"),
     "first: file already right": Barrier(FIRST, "^/work/d/g$", "unsynced, already as wanted"),
@@ -151,6 +152,7 @@ BARRIERS = {
     ),
     "set-up: journal": Barrier("Control.set_up install", "/journal", "first commit"),
     "set-up: .gitignore": Barrier("Control.set_up install", "gitignore", "first commit"),
+    "set-up: its name": Barrier("Control.set_up install", r"\.txcommit$", "first commit"),
     "set-up: control folder": Barrier("Control.set_up install", "^/work$", "first commit"),
     "set-up: journal's name": Barrier("Control.set_up Journal.secure_name", "", "first commit"),
     "new slot folder": Barrier("Control.slots", "", "slot folder missing"),

@@ -8,13 +8,20 @@ import click
 
 from txcommit.testing import Effort, Report, Violation, explore
 from txcommit.testing.catalogue import SCENARIOS
+from txcommit.testing.generated import generated
 
-_EFFORT = Effort(faults=0.05, meddling=0.01, crashes_after=0.1, second_crashes=0.02, subsets=200)
+_GENERATED = [f"generated {number}" for number in range(120)]
+_NAMES = [*SCENARIOS, *_GENERATED]
+# The fixed scenarios' plain crashes are the same in every round, so their effort goes elsewhere.
+_FIXED = Effort(faults=0.03, meddling=0.01, crashes_after=0.05, second_crashes=0.01, subsets=50)
+_NEW = Effort(faults=0.005, meddling=0.001, crashes_after=0.02, second_crashes=0.002, subsets=400)
 
 
 def _explore(name: str, seed: int) -> Report | str:
     try:
-        return explore(SCENARIOS[name], _EFFORT, seed=seed)
+        if name in SCENARIOS:
+            return explore(SCENARIOS[name], _FIXED, seed=seed)
+        return explore(generated(seed * len(_GENERATED) + _GENERATED.index(name)), _NEW, seed=seed)
     except Violation as violation:
         return f"{violation}\nReplay it with --scenario {name!r} --seed {seed} --states 1"
 
@@ -23,14 +30,14 @@ def _explore(name: str, seed: int) -> Report | str:
 @click.option("--states", default=20_000, help="Stop after this many distinct crash states.")
 @click.option("--seed", default=0, help="The first round's seed. Each later round adds one.")
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="How many processes to use.")
-@click.option("--scenario", "names", multiple=True, type=click.Choice(SCENARIOS), metavar="NAME")
+@click.option("--scenario", "names", multiple=True, type=click.Choice(_NAMES), metavar="NAME")
 def main(states: int, seed: int, jobs: int, names: tuple[str, ...]) -> None:
     """Explore txcommit's scenarios, round after round. Exits with 1 at a broken promise."""
     total, started = Report(), time.monotonic()
     with ProcessPoolExecutor(jobs) as pool:
         for round_seed in count(seed):
             before = len(total.states)
-            for result in pool.map(_explore, names or SCENARIOS, repeat(round_seed)):
+            for result in pool.map(_explore, names or _NAMES, repeat(round_seed)):
                 if isinstance(result, str):
                     pool.shutdown(cancel_futures=True)
                     raise click.ClickException(result)

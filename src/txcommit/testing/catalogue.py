@@ -166,7 +166,8 @@ _PRIVATE = _by_another(
     ("set_attribute", "/work/a", "user.note", b"kept"),
 )
 NFS = _lacking("exchange", "leases", "identity")
-_FAT = _lacking("exchange", "hard_links", "ownership")
+FAT = _lacking("exchange", "hard_links", "ownership")
+_LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
 
 SCENARIOS: dict[str, Scenario] = {
     "one file": committing(write("a", LONG), relies_on=["/work/b"]),
@@ -190,7 +191,7 @@ SCENARIOS: dict[str, Scenario] = {
     "deleted folder": committing(delete("d"), write("a")),
     "moved folder": committing(move("d", "n")),
     "file and folder trade kinds": committing(*_KINDS),
-    "unreadable file": committing(write("g"), chmod("g", 0o200), write("a")),
+    "unreadable file": committing(write("g"), chmod("g", 0o200), write("h")),
     "slot folder missing": committing(
         write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit/slots"))
     ),
@@ -230,7 +231,7 @@ SCENARIOS: dict[str, Scenario] = {
     "no exchange, kinds": committing(*_KINDS, platform=NFS),
     "no exchange, links": committing(*_LINKS, prepare=_A_LINK, platform=NFS),
     "no hard links": committing(*_SWAP, platform=_lacking("hard_links")),
-    "no exchange or hard links": committing(write("a"), move("b", "d/b"), platform=_FAT),
+    "no exchange or hard links": committing(write("a"), move("b", "d/b"), platform=FAT),
     "no folder sync": committing(*_MIXED, platform=_lacking("folder_sync")),
     "windows": committing(write("a"), write("d/c"), delete("b"), platform=WINDOWS),
     "windows, no key": committing(write("a"), key=None, platform=WINDOWS),
@@ -249,9 +250,8 @@ SCENARIOS: dict[str, Scenario] = {
     "save": saving("a", prepare=_PRIVATE),
     "save a new file": saving("d/g"),
     "save into new folders": saving("n/m/g"),
-    "save a hard-linked file": saving(
-        "b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"]
-    ),
+    "save a hard-linked file": _LINKED_SAVE,
+    "save a hard-linked file, then start a host": replace(_LINKED_SAVE, restart=None),
     "save without exchange": saving("a", platform=NFS),
     "save on windows": saving("a", platform=WINDOWS),
 }

@@ -32,9 +32,9 @@ _SIDE_OF: dict[str, Side] = {"committed": "new", "not_committed": "old"}
 class Effort:
     """Every crash of an undisturbed run is always tried. These are shares of the rest, 0 to 1."""
 
-    faults: float = 0.1
+    faults: float = 0.03
     """Of the ways to fail one step."""
-    meddling: float = 0.02
+    meddling: float = 0.005
     """Of the ways for another program to write, between two steps or after a crash."""
     crashes_after: float = 0.1
     """Of the crashes that can follow such a fault or write."""

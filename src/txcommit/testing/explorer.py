@@ -126,7 +126,12 @@ class _Explorer:
 
     def _meddlings(self) -> Iterator[Meddling]:
         spellings = Counter(map(fold, self._changed))
+        inodes = set()
         for path in self._changed:
+            if path in self._scenario.in_place:  # The action knows such a file by one name.
+                if self._start.find_path(path) in inodes:
+                    continue
+                inodes.add(self._start.find_path(path))
             # A path that is being respelled has two names, so only its bytes can be followed.
             for kind in KINDS if spellings[fold(path)] == 1 else KINDS[:2]:
                 if kind != "redirect" or posixpath.dirname(path) != self._scenario.workspace:

@@ -3,7 +3,6 @@
 It needs Hypothesis, which comes with the `testing` extra.
 """
 
-import posixpath
 import stat
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,49 +14,27 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from txcommit import Host, Receipt, TxCommitError
 from txcommit.testing import catalogue
-from txcommit.testing.catalogue import FILES, LONG, NFS, stage
+from txcommit.testing.catalogue import FILES, NFS, stage
 from txcommit.testing.crashes import Moments, random_cut
 from txcommit.testing.examiner import Effort, Examiner, attempt
+from txcommit.testing.generated import NAMES, OPS, Wish, edits_for
 from txcommit.testing.machine import LINUX, MACOS, WINDOWS, Platform
 from txcommit.testing.meddling import MARK, Meddler, Meddling
-from txcommit.testing.model import Edit, applied, under
+from txcommit.testing.model import Edit, applied
 from txcommit.testing.outside import OtherProgram, Tree, tree
 from txcommit.testing.promises import Known, Promises, differences, users_files
 from txcommit.testing.scenario import ROOT, STATE_DIR, Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import CHANGES, Around, Fault, Step, stepped
 
-Wish = tuple[str, str, str]
-"""An operation and two names. It becomes an edit if it is valid when its turn comes."""
 Obstacle = Literal["damaged", "newer", "copied", "protected", "overlapping"]
 
-_NAMES = st.sampled_from(["a", "b", "d/c", "g", "d", "d/e", "d/e/f", "a/g", "n/m"])
-_OPS = st.sampled_from(["write", "write", "move", "delete", "chmod", "symlink"])
+_NAMES = st.sampled_from(NAMES)
+_OPS = st.sampled_from(OPS)
 _WISHES = st.lists(st.tuples(_OPS, _NAMES, _NAMES), min_size=1, max_size=4)
 _SEEDS = st.integers(0, 1 << 32)
 _JOURNAL = f"{ROOT}/.txcommit/journal"
 _ONCE = Effort(0, 0, 0, 0, 0)
-
-
-def _edit_for(wish: Wish, model: Tree, data: bytes) -> Edit | None:
-    def kind(name: str) -> int | None:
-        file = model.get(f"{ROOT}/{name}")
-        return file and stat.S_IFMT(file.mode)
-
-    def is_free(name: str) -> bool:
-        parent = posixpath.dirname(name)
-        return not kind(name) and (not parent or kind(parent) == stat.S_IFDIR or is_free(parent))
-
-    op, name, other = wish
-    if op == "write" and (kind(name) == stat.S_IFREG or is_free(name)):
-        return catalogue.write(name, data)
-    if op == "move" and kind(name) and is_free(other) and not under(other, name):
-        return catalogue.move(name, other)
-    if op == "delete" and kind(name):
-        return catalogue.delete(name)
-    if op == "chmod" and kind(name) == stat.S_IFREG:
-        return catalogue.chmod(name, model[f"{ROOT}/{name}"].mode & 0o777 ^ 0o111)
-    return catalogue.symlink(name, "nowhere") if op == "symlink" and is_free(name) else None
 
 
 class Histories(RuleBasedStateMachine):
@@ -79,13 +56,8 @@ class Histories(RuleBasedStateMachine):
         self._workspace = self._host.open(ROOT)
 
     def _edits(self, wishes: Sequence[Wish]) -> list[Edit]:
-        edits: list[Edit] = []
-        for wish in wishes:
-            self._count += 1
-            data = b"number %d\n" % self._count + (LONG if self._count % 4 == 0 else b"")
-            if edit := _edit_for(wish, applied(self._model, ROOT, edits), data):
-                edits.append(edit)
-        return edits
+        self._count += 1
+        return edits_for(wishes, self._model, self._count)
 
     def _key(self) -> str:
         self._count += 1
