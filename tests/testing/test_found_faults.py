@@ -5,8 +5,9 @@ import pytest
 import txcommit
 from txcommit.testing import OtherProgram
 from txcommit.testing.catalogue import FILES, SCENARIOS
+from txcommit.testing.crashes import Moments
 from txcommit.testing.outside import tree
-from txcommit.testing.steps import stepped
+from txcommit.testing.steps import Fault, stepped
 
 
 def run(name, when, do):
@@ -85,6 +86,52 @@ def test_no_power_cut_keeps_the_journal_and_loses_its_gitignore():
     for lost in range(count := len(fs.disk.unsynced)):
         other = OtherProgram(fs.after_power_cut({*range(count)} - {lost}))
         assert other.read("/work/.txcommit/.gitignore") == b"*\n"
+
+
+def test_a_gitignore_whose_sync_failed_is_written_again():
+    scenario = SCENARIOS["first commit"]
+    fs = scenario.machine()
+
+    def fail_a_sync(step):
+        return Fault("once", step.number)(step) if step.name == "sync_one" else step.run()
+
+    with pytest.raises(txcommit.IoError):
+        scenario.action(stepped(fs, fail_a_sync))
+    scenario.action(fs)
+    assert OtherProgram(fs.after_power_cut()).read("/work/.txcommit/.gitignore") == b"*\n"
+
+
+def resolve(fs, how):
+    with txcommit.Host("/work", state_dir="/state", fs=fs) as host:
+        host.resolve(host.server_status().recovery[0].id, how)
+
+
+def killed_in_restore(fs, when, skip=0):
+    moments = Moments(fs)
+    resolve(stepped(fs, moments), "restore")
+    return [moment.fs for moment in moments.for_kills if when in moment.when][skip]
+
+
+def test_finish_deletes_a_file_that_a_rollback_had_half_put_back():
+    fs = killed("no exchange", calls("replace", "c"))
+    OtherProgram(fs).append("/work/a", b"theirs")
+    fs = killed_in_restore(fs, "begin_rename")
+    resolve(fs, "finish")
+    assert fs.find_path("/work/d/c") is None
+
+
+def test_a_restore_that_was_cut_short_does_not_vouch_for_content_that_never_reached_the_disk():
+    def has_synced_the_journal(step):
+        journal = step.fs.find_path("/work/.txcommit/journal")
+        return step.name == "sync_one" and step.fs.serial(step.args[0]) == journal
+
+    fs = killed("creations", has_synced_the_journal)
+    other = OtherProgram(fs)
+    other.remove(next(path for path in tree(fs.disk.cached) if path.endswith("-0")))
+    other.write("/work/d/h", b"theirs")
+    fs = killed_in_restore(fs, "sync_data", skip=1)
+    with pytest.raises(txcommit.RecoveryConflict, match="never reached the disk"):
+        resolve(fs, "finish")
 
 
 def test_a_save_works_when_recovery_first_takes_its_folder_away():

@@ -202,6 +202,13 @@ class Control:
                 fs.set_mode(self.folder, mode & ~0o077)
         if fs.stat(self.folder, _IGNORE):
             if read_file(fs, self.folder, _IGNORE, 64) == _IGNORE_ALL:
+                # Again, because a failed sync may have left these bytes in the cache alone.
+                with (
+                    suppress(PermissionError),
+                    Closing(fs, fs.open_file(self.folder, _IGNORE, write=True)) as file,
+                ):
+                    if fs.fstat(file).st_nlink == 1:  # Another name may lie outside the roots.
+                        fs.write(file, _IGNORE_ALL)
                 return
             fs.remove(self.folder, _IGNORE)
         write_private(fs, self.folder, _IGNORE, _IGNORE_ALL)

@@ -154,11 +154,12 @@ class Journal:
         """Tell a later recovery, unless the power fails, that every slot was complete."""
         self._append(Kind.PREPARED)
 
-    def mark_undoing(self) -> None:
+    def mark_undoing(self, *, prepared: bool = True) -> None:
+        """The mark overwrites the trailer of `note_prepared`, so it says the same or denies it."""
         self.secure()
         commit = self.ledger.unfinished
         if commit and commit.intent and not commit.undoing:
-            self._mark(Kind.UNDOING)
+            self._mark(Kind.UNDOING, b"" if prepared else encode([False]))
 
     def mark_end(self, result: Result) -> None:
         self.secure()

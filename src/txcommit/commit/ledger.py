@@ -3,7 +3,8 @@
     journal = CHECKPOINT commit* [CLEAN]
     commit  = [CLAIM] [INTENT [PREPARED] [UNDOING]] END
 
-Only the last commit may lack its END.
+Only the last commit may lack its END. An UNDOING with a payload was written by a recovery that
+could not tell whether the first barrier had passed.
 """
 
 from dataclasses import dataclass, field
@@ -59,7 +60,7 @@ class Ledger:
                 intent = decode(frame.payload, Intent)
                 self.last = Logged(intent.receipt, commit.claim if commit else None, intent)
             case Kind.UNDOING, Logged(intent=Intent()):
-                commit.undoing = True
+                commit.undoing, commit.prepared = True, not frame.payload
             case Kind.END, Logged():
                 (commit.result,) = decode(frame.payload, tuple[Result])
                 if commit.receipt.key is not None and commit.result != "aborted":

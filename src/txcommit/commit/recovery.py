@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from txcommit.commit import in_place
-from txcommit.commit.fingerprint import version_in
+from txcommit.commit.fingerprint import Seen, version_in
 from txcommit.commit.frames import damaged
 from txcommit.commit.journal import Journal
 from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
@@ -53,8 +53,7 @@ class Recovery:
 
     def judge(self) -> Judgement:
         findings = [examine(self._site, step) for step in self.steps]
-        prepared = self.commit.prepared or self.commit.undoing
-        found = positions([finding.facts for finding in findings], prepared)
+        found = positions([finding.facts for finding in findings], self.commit.prepared)
         return Judgement(findings, found, decide(found, self.commit.undoing))
 
     def file_states(self, judgement: Judgement) -> tuple[RecoveryFile, ...]:
@@ -91,7 +90,8 @@ class Recovery:
         resumed = self.commit.undoing
         if self.commit.prepared or resumed or any(each.begun for each in judgement.positions):
             # From this mark on, recovery never finishes the commit, and trusts no slot unchecked.
-            self._journal.mark_undoing()
+            landed = any(each.can_finish for each in judgement.positions)
+            self._journal.mark_undoing(prepared=self.commit.prepared or landed)
             self.commit.undoing = True
             undo_all(self._site, self.steps, resumed=resumed)
         return self._end("aborted")
@@ -177,6 +177,9 @@ def _force(site: Site, step: Step) -> None:
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":
             swap_in(site, step)
+        elif facts.at_path == "old" or _same_file(finding.here, finding.displaced):
+            # Where a rename is a link and an unlink, a rollback can stop with both names.
+            move_away(site, step)
     elif facts.at_path != "new" and (facts.waiting or facts.captured):
         slots = site.slot_folder(step)
         if not facts.waiting:
@@ -184,6 +187,10 @@ def _force(site: Site, step: Step) -> None:
                 site.set_aside(step, "")
             fs.rename(slots, step.slot + CAPTURED, slots, step.slot)
         _land_over(site, step, finding)
+
+
+def _same_file(one: Seen, other: Seen) -> bool:
+    return bool(one.stat and other.stat and one.stat.st_ino == other.stat.st_ino)
 
 
 def _land_over(site: Site, step: Step, finding: Finding) -> None:
