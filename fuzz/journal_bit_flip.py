@@ -15,13 +15,19 @@ def recover(fs):
 
 
 @cache
+def machines():
+    """A power cut also takes the trailers, which would otherwise betray a damaged last frame."""
+    return [*crashes(), *(each.after_power_cut() for each in crashes())]
+
+
+@cache
 def undamaged(crashed):
     return recover(crashed.after_kill())
 
 
 def test_one_input(data):
     feed = Feed(data)
-    crashed = feed.choice(crashes())
+    crashed = feed.choice(machines())
     fs = crashed.after_kill()
     other = OtherProgram(fs)
     image = bytearray(other.read(JOURNAL))

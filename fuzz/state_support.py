@@ -126,6 +126,8 @@ def _planted(platform):
     links = {"in": "folder", "out": "/outside", "up": "..", "loop": "loop", "vcs": ".git"}
     for name, target in links.items():
         other.symlink(f"{ROOT}/{name}", target)
+    for serial in list(fs.disk.cached):
+        other.sync(serial)
     other.mount(f"{ROOT}/mount")
     return fs
 
