@@ -18,12 +18,13 @@ def run(name, when, do):
     def around(step):
         result = step.run()
         if not done and when(step):
-            done.append(do(fs))
+            done.append(None)
+            done[0] = do(fs)
         return result
 
     try:
         scenario.action(stepped(fs, around))
-    except txcommit.TxCommitError as error:
+    except (txcommit.TxCommitError, KeyboardInterrupt) as error:
         return fs, done[0], error
     return fs, done[0], None
 
@@ -132,6 +133,47 @@ def test_a_restore_that_was_cut_short_does_not_vouch_for_content_that_never_reac
     fs = killed_in_restore(fs, "sync_data", skip=1)
     with pytest.raises(txcommit.RecoveryConflict, match="never reached the disk"):
         resolve(fs, "finish")
+
+
+@pytest.mark.parametrize("ending", ["killed", "interrupted"])
+def test_a_shared_journals_replacement_is_durable_before_a_later_commit_relies_on_it(ending):
+    def interrupt(fs):
+        raise KeyboardInterrupt
+
+    scenario, when = SCENARIOS["hard-linked journal"], calls("replace", "journal")
+    if ending == "killed":
+        fs = killed("hard-linked journal", when)
+    else:
+        fs = run("hard-linked journal", when, interrupt)[0]
+    receipt = scenario.action(fs)
+    with txcommit.Host("/work", state_dir="/state", fs=fs.after_power_cut()) as host:
+        assert host.open("/work").outcome("key").receipt == receipt
+
+
+@pytest.mark.parametrize("ending", ["killed", "failed"])
+def test_bytes_set_aside_stay_so_when_their_barrier_was_never_passed(ending):
+    scenario = SCENARIOS["one file"]
+    fs, ends = scenario.machine(), []
+    original = fs.find_path("/work/a")
+
+    def around(step):
+        if step.name == "sync_data":
+            OtherProgram(fs).append(original, b"theirs")
+            OtherProgram(fs).sync(original)
+        if step.name == "sync_one" and not ends and has_set_aside(fs):
+            ends.append(fs.after_kill() if ending == "killed" else fs)
+            return Fault("once", step.number)(step)
+        return step.run()
+
+    def has_set_aside(fs):
+        return any("/preserved/" in path for path in tree(fs.disk.cached))
+
+    with pytest.raises(txcommit.Conflict):
+        scenario.action(stepped(fs, around))
+    status(fs := ends[0])
+    OtherProgram(fs).sync("/work/.txcommit/journal")
+    (kept,) = status(fs := fs.after_power_cut()).preserved
+    assert OtherProgram(fs).read(kept).endswith(b"theirs")
 
 
 def test_a_save_works_when_recovery_first_takes_its_folder_away():

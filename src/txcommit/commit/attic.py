@@ -42,6 +42,8 @@ class Attic:
         self.path = path
         self.kept: dict[str, str] = {}
         """Where this object has set bytes aside, and the path that each came from."""
+        self.in_doubt = False
+        """Something was set aside, or may have been, and is not known to be durable."""
 
     def keep(self, folder: Handle, folder_path: str, name: str, commit_id: str, path: str) -> None:
         """Durably set aside `name`, which came from `path`.
@@ -57,6 +59,7 @@ class Attic:
             # Without this barrier a crash could take the attic away, with all that is in it.
             fs.sync([fs.open_path(split_absolute(self.path)[0])])
             kept_path = f"{self.path}/{kept_name}"
+            doubt, self.in_doubt = self.in_doubt, True
             try:
                 fs.replace(folder, name, attic, kept_name)
             except OSError as error:
@@ -71,6 +74,7 @@ class Attic:
             self.kept[kept_path] = path
             # Without this barrier a crash could put the bytes back among the slots, to be swept.
             fs.sync(fs.open_folder(each, ".") for each in (attic, folder))
+            self.in_doubt = doubt
 
     def acknowledge(self, commit_id: str) -> None:
         with Closing(self._fs, self._fs.open_path(self.path)) as attic, suppress(FileExistsError):

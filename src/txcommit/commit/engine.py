@@ -260,6 +260,9 @@ class Engine:
             if not journal.ledger.clean:
                 journal.secure()
                 journal.secure_name()
+                # Without this barrier a crash could undo the dead process's setting aside, and
+                # the bytes would be swept with the slots.
+                self.fs.sync([self.fs.open_folder(site.slots, ".")])
             self._sweep(site, control)
             journal.note_clean()
 

@@ -89,6 +89,7 @@ class Journal:
         self._control = control
         self._file: Handle | None = None
         self._in_doubt = not ledger.clean
+        self._name_in_doubt = False
         self.image = bytearray(image)
         self.ledger = ledger
 
@@ -102,11 +103,19 @@ class Journal:
             stat = self._fs.stat(self._control, JOURNAL)
             if stat is not None and stat.st_nlink > 1:
                 # A copy made with hard links shares this file with another workspace.
-                install(self._fs, self._control, bytes(self.image), iter(()))
+                self._unshare()
+            if self._name_in_doubt:
                 self.secure_name()
             self._file = self._fs.open_file(self._control, JOURNAL, write=True)
         self._fs.write(self._file, data, offset)
         self.image[offset : offset + len(data)] = data
+
+    def _unshare(self) -> None:
+        # Not as clean, so that if we die before its name is durable, recovery secures it.
+        end = self.ledger.last_frame.end if self.ledger.clean else len(self.image)
+        self._name_in_doubt = True
+        image = bytes(self.image[:end]).ljust(len(self.image), b"\0")
+        install(self._fs, self._control, image, iter(()))
 
     def _append(self, kind: Kind, payload: bytes = b"", room_bytes: int = 0) -> None:
         start = self.ledger.last_frame.end
@@ -138,6 +147,7 @@ class Journal:
     def secure_name(self) -> None:
         # Without this barrier a crash could bring back the previous journal, or none.
         self._fs.sync([self._fs.open_folder(self._control, ".")])
+        self._name_in_doubt = False
 
     def begin(self, kind: Kind, intent: Intent) -> None:
         """Append a claim or an intent. It is durable once a barrier has had `for_barrier`."""

@@ -88,7 +88,8 @@ class JournalRecorder:
 
     def tidied(self, steps: Sequence[Step]) -> None:
         secure_siblings(self._site, steps)
-        self._journal.note_clean()
+        if not self._site.attic.in_doubt:
+            self._journal.note_clean()
 
 
 class SoloRecorder:
