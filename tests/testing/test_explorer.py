@@ -82,7 +82,7 @@ def commit_both(fs):
 def test_a_hosts_own_mistake_is_found_and_named(scenario, promise):
     with pytest.raises(Violation) as caught:
         explore(scenario, Effort(faults=0, meddling=0, second_crashes=0))
-    assert promise in str(caught.value) or caught.value.promise == "tidy"
+    assert caught.value.promise == promise
 
 
 def test_a_seed_replays_exactly():

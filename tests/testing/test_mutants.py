@@ -21,7 +21,8 @@ from txcommit.commit import (
     table,
     tidying,
 )
-from txcommit.commit.fingerprint import observe
+from txcommit.commit.fingerprint import Seen
+from txcommit.commit.undoing import undo_all
 from txcommit.host import policy, save_folder, supervision
 from txcommit.testing import LINUX, Effort, SimulatedFileSystem, Violation, explore
 from txcommit.testing.catalogue import SCENARIOS
@@ -119,6 +120,13 @@ BARRIERS = {
     "recovery: last frame": Barrier("Journal.secure", "", "key alone", second_crash("write")),
     "recovery: journal's name": Barrier(
         "Engine.recovering", r"\.txcommit$", "first commit", second_crash("replace")
+    ),
+    "recovery: what was set aside": Barrier(
+        "Engine.recovering",
+        "/slots$",
+        "one file",
+        race("sync_data", "slip_in", "a") + r"|^killed after step \d+, replace\('\w+-0'"
+        r"|^recovery began|" + CUTS,
     ),
     "recovery: folders": Barrier(
         "Recovery.run secure_paths", "", "deletions", second_crash("replace")
@@ -261,7 +269,7 @@ def trusts_the_page_cache(self):
 
 
 def sweeps_blindly(fs, folder, name, **options):
-    return observe(fs, folder, name).__class__(name.split("_")[1], fs.stat(folder, name))
+    return Seen(name.split("_")[1], fs.stat(folder, name))
 
 
 class Check(NamedTuple):
@@ -326,6 +334,13 @@ CHECKS = {
     ),
     "rewrite after a failed sync": Check(
         journal.Journal, "secure", trusts_the_page_cache, "key alone", fault("sync") + f"|{CUTS}"
+    ),
+    "second restore after a failed sync": Check(
+        recovery,
+        "undo_all",
+        lambda site, steps, resumed: undo_all(site, steps, resumed=False),
+        "in place, mount point",
+        r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
     ),
     "rollback": Check(protocol, "undo_all", nothing, "deletions", fault("replace")),
     "recovery": Check(recovery, "undo_all", nothing, "deletions", KILLS),

@@ -66,7 +66,7 @@ class Meddler:
             self._met_the_original = self._fs.find_path(self._meddling.path) == self._original
             if not self.meddle():
                 raise self.Pointless
-            self._blind = self._mark_is_on_disk()
+            self._blind = self._is_reachable()
         if step.name in SYNCS:
             self._blind = False
         if step.name == "write" and self._fs.serial(step.args[0]) == self._original:
@@ -74,7 +74,7 @@ class Meddler:
         result = step.run()
         if step.name == "read" and MARK in result:
             self._blind = False
-        if self._blind and self._cannot_check(step) and not self._mark_is_on_disk():
+        if self._blind and self._cannot_check(step) and not self._is_reachable():
             self.unseeable = True
         return result
 
@@ -89,10 +89,15 @@ class Meddler:
         if step.number > self._number + _BLIND_STEPS:
             return False
         if step.name == "replace":
-            return "exchange" in self._fs.platform.lacks
+            # A hard link keeps the original itself, and with it whoever holds it open.
+            needed = {"exchange"} if self._held is None else {"exchange", "hard_links"}
+            return needed <= self._fs.platform.lacks
         return step.name in ("write", "truncate") and self._in_place
 
-    def _mark_is_on_disk(self) -> bool:
+    def _is_reachable(self) -> bool:
+        """Whether what the other program wrote, or the file that it holds, still has a name."""
+        if self._held is not None:
+            return self._fs.disk.cached[self._held].st_nlink > 0
         return any(MARK in file.data for file in tree(self._fs.disk.cached).values())
 
     def meddle_after_crash(self) -> bool:

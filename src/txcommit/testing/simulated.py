@@ -209,6 +209,12 @@ class SimulatedFileSystem(Machine):
         self._vacant(to_folder, to_name)
         if self.renames_by_link and not stat.S_ISDIR(self.disk.cached[serial].st_mode):
             self.hard_link(folder, name, to_folder, to_name)
+            source = self.place(self.serial(folder), name)
+            target = self.place(self.serial(to_folder), to_name)
+            # Restating the new name, as it is by then, makes the unlink rest on the link.
+            return lambda: self.relink(
+                {source: None, target: self.fstat(to_folder).entries.get(target[1])}
+            )
         return lambda: self._move(serial, folder, name, to_folder, to_name)
 
     def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
