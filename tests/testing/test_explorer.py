@@ -75,7 +75,7 @@ def commit_both(fs):
         (Scenario(overwrite, TWO_FILES), "P2"),
         (Scenario(never_sync, TWO_FILES), "P3"),
         (Scenario(commit_both, TWO_FILES, key="never passed on"), "P7"),
-        (Scenario(commit_both, TWO_FILES, restart=lambda fs: None), "P1"),
+        (Scenario(commit_both, TWO_FILES, restart=lambda fs: None), "tidy"),
     ],
     ids=["two commits", "torn", "unsynced", "key dropped", "no recovery at start-up"],
 )
