@@ -219,7 +219,9 @@ class Engine:
             # Without the lock a live commit can look like damage, so that is no answer yet.
             with suppress(RecoveryPending):
                 ledger = control.read_ledger()
-                if ledger is None or (ledger.clean and not control.slot_names()):
+                if ledger is None or (
+                    ledger.clean and not control.slot_names() and not self.history.unsettled()
+                ):
                     return
                 native = not control.is_foreign(ledger)
             control.lock(lock_timeout_s, create=native)
@@ -265,6 +267,10 @@ class Engine:
                 self.fs.sync([self.fs.open_folder(site.slots, ".")])
             self._sweep(site, control)
             journal.note_clean()
+            # A pack is written before its commit has a record, and renamed after it is clean.
+            ended = journal.ledger.last
+            committed = ended is not None and ended.result == "committed"
+            self.history.settle(ended.receipt.id if ended else "", committed)
 
     def _sweep(self, site: Site, control: Control) -> None:
         """Slots that no record names: their commit never began, or their removal was lost."""

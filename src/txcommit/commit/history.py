@@ -113,6 +113,13 @@ class History:
             name = f"{int(last[:12]) + 1:012d}-{receipt.id}-{size}.pending"
             write_private(fs, folder, name, head, body)
 
+    def unsettled(self) -> bool:
+        """Whether a pack still waits for its commit's outcome."""
+        if self._limits is not None:
+            with suppress(OSError):
+                return any(name.endswith(".pending") for name in list_path(self._fs, self._path))
+        return False
+
     def settle(self, commit_id: str, committed: bool) -> None:
         if self._limits is None:
             return
