@@ -209,7 +209,7 @@ class IoError(TxCommitError):
 class RecoveryPending(TxCommitError):
     """An unfinished commit must be recovered or resolved first."""
 
-    default_action = "resolve"
+    default_action: ClassVar[Action] = "resolve"
 
 
 class RecoveryConflict(RecoveryPending):

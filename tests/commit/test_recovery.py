@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +28,7 @@ def only_entry(host):
 
 
 def contents(paths):
-    return sorted(open(path, "rb").read() for path in paths)  # noqa: SIM115
+    return sorted(Path(path).read_bytes() for path in paths)
 
 
 def test_a_host_returns_only_after_rolling_back(root, state, crashed):

@@ -13,6 +13,8 @@ def test_a_workspace_must_lie_under_a_root(root, tmp_path, host):
             host.open(path)
     with pytest.raises(txcommit.ProtectedPath):
         host.open(root / ".git")
+    with pytest.raises(txcommit.ProtectedPath):
+        txcommit.transaction(root / ".git")
     with pytest.raises(txcommit.NotFound):
         host.open(root / "missing")
     with pytest.raises(txcommit.NotAFile):

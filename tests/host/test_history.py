@@ -1,7 +1,9 @@
 import pytest
 
 import txcommit
+from tests.faults import Meddled
 from tests.trees import FOLDER, Link, mode_of, plant, tree_of
+from txcommit.fs import native
 
 START = {"f": b"1\n2\n3\n4\n5\n", "gone/g": b"g", "old": b"o", "l": Link("f"), "empty": FOLDER}
 
@@ -81,6 +83,22 @@ def test_history_is_bounded_or_off(root, limits, kept):
     assert workspace.history() == receipts[::-1][:kept]
     with pytest.raises(txcommit.NotFound):
         workspace.revert(receipts[0].id)
+
+
+def test_a_commit_too_large_to_keep_is_listed_and_costs_no_other_its_undo(root):
+    workspace = txcommit.Host([root], history=txcommit.HistoryLimits(total_bytes=5000)).open(root)
+    small, large = write(workspace, "x"), write(workspace, "x" * 5000)
+    assert workspace.history() == [large, small]
+    with pytest.raises(txcommit.LimitExceeded):
+        workspace.revert(large.id)
+
+
+def test_two_hosts_share_one_bound(root):
+    limits = txcommit.HistoryLimits(commits=3)
+    systems = [native(), Meddled(lambda *_: None)]
+    workspaces = [txcommit.Host([root], history=limits, fs=fs).open(root) for fs in systems]
+    receipts = [write(workspaces[number % 3 % 2], str(number)) for number in range(9)]
+    assert workspaces[0].history() == receipts[:-4:-1]
 
 
 def test_a_purge_leaves_no_old_content(state, receipt, workspace):

@@ -20,12 +20,12 @@ from txcommit.commit.files import (
     open_private_folder,
     read_file,
     split_absolute,
-    wait_for_lock,
     write_private,
 )
 from txcommit.commit.frames import damaged
 from txcommit.commit.journal import JOURNAL, KEYS, Journal, fresh_image, install, read_image
 from txcommit.commit.ledger import Ledger, parse
+from txcommit.commit.lock import LockFile
 from txcommit.commit.records import Checkpoint
 from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
@@ -54,6 +54,7 @@ class Control:
         self._handles: list[Handle] = []
         self._slots: Handle | None = None
         self._journal: Journal | None = None
+        self._lock: LockFile | None = None
         self._bare_since_ns: int | None = None
         try:
             self.folder = self._open(create)
@@ -98,8 +99,10 @@ class Control:
             if self._journal is not None:
                 self._journal.close()
         finally:
+            if self._lock is not None:
+                self._lock.close()
             while self._handles:
-                with suppress(OSError):  # All that matters was synced, and the lock must go.
+                with suppress(OSError):  # All that matters was synced.
                     self.fs.close(self._handles.pop())
 
     def lock(self, timeout_s: float, *, create: bool) -> None:
@@ -112,13 +115,13 @@ class Control:
             raise OutsideAuthority(
                 f"The lock in {self.path!r} is not a regular file. Remove it.", paths=[CONTROL]
             )
-        self._handles.append(file := self._open_lock(exists=stat is not None))
-        if not wait_for_lock(fs, file, timeout_s):
+        self._lock = LockFile(fs, self._open_lock(exists=stat is not None))
+        if not self._lock.acquire(timeout_s):
             raise WorkspaceBusy(
                 f"Another commit has held the workspace for {timeout_s:g} seconds. "
                 "Nothing was committed. Try again."
             )
-        if fs.fstat(file).st_nlink == 0:
+        if fs.fstat(self._lock.file).st_nlink == 0:
             raise WorkspaceBusy(f"{self.path!r} was deleted while we waited for it. Try again.")
 
     def _open_lock(self, exists: bool) -> Handle:
@@ -133,16 +136,15 @@ class Control:
                 raise
             return self.fs.open_file(self.folder, _LOCK)
 
-    def read_ledger(self, known: Journal | None = None) -> Ledger | None:
-        """What the journal says, or None without one. `known` spares parsing it again."""
+    def read_ledger(self) -> Ledger | None:
+        """What the journal says, or None without one."""
         image = read_image(self.fs, self.folder)
         if self._journal is not None:
             self._journal.close()
         if image is None:
             self._journal = None
             return None
-        same = known is not None and known.ledger.clean and known.image == image
-        ledger = known.ledger if known is not None and same else parse(image)
+        ledger = parse(image)
         self._journal = Journal(self.fs, self.folder, image, ledger)
         return ledger
 

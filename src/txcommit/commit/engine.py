@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from msgspec import Raw, structs
@@ -13,7 +14,7 @@ from txcommit.commit.control import SLOTS, Control
 from txcommit.commit.files import remove_tree
 from txcommit.commit.folders import Folders
 from txcommit.commit.history import History
-from txcommit.commit.journal import Journal, find_key
+from txcommit.commit.journal import find_key
 from txcommit.commit.ledger import Ledger
 from txcommit.commit.manifest import revalidate
 from txcommit.commit.overlap import check_overlaps
@@ -96,7 +97,6 @@ class Engine:
         self.history = history
         self.waits = waits
         self._saving = saving
-        self._known: Journal | None = None
         self.left_clean = True
         """Whether the last commit through this object left nothing for recovery."""
 
@@ -141,9 +141,8 @@ class Engine:
         )
         outcome_known, self.left_clean = True, False
         try:
-            if plan.summary is not None and (changes or plan.respellings):
-                self.history.prepare(receipt, plan.summary)
-            commit.run()
+            summary = plan.summary if changes or plan.respellings else None
+            commit.run(partial(self.history.prepare, receipt, summary) if summary else None)
         except TxCommitError as error:
             outcome_known = error.outcome != "unknown"
             raise
@@ -159,7 +158,6 @@ class Engine:
                 control.renew_slots()
             if journal.ledger.clean and journal.full:
                 journal.compact()
-        self._known = journal
         return receipt
 
     def _commit_nothing(self, request: Request) -> ReceiptRecord:
@@ -186,8 +184,7 @@ class Engine:
 
     def _ready_ledger(self, control: Control) -> Ledger:
         """Under the lock: a clean journal of this folder's own."""
-        known, self._known = self._known, None
-        ledger = control.read_ledger(known)
+        ledger = control.read_ledger()
         if ledger is None:
             control.set_up(self.attic(), evidence_lost=bool(self.witness.journal_ids()))
             return control.journal.ledger
@@ -199,8 +196,7 @@ class Engine:
                     f"{error} Nothing was committed. See server_status, then resolve it.",
                     paths=error.paths,
                 ) from error
-        if ledger is not (known and known.ledger):
-            self.adopt(control)
+        self.adopt(control)
         return control.journal.ledger
 
     def adopt(self, control: Control) -> None:

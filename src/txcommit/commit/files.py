@@ -1,6 +1,7 @@
 """Small whole-file operations on the seam, for txcommit's own files."""
 
 import errno
+import functools
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -117,6 +118,13 @@ def split_absolute(path: str) -> tuple[str, str]:
     return (parent + "/" if parent.endswith(":") else parent), name
 
 
+@functools.lru_cache(maxsize=256)
+def folders_above(path: str) -> tuple[str, ...]:
+    """Nearest first."""
+    parent, name = split_absolute(path)
+    return (parent, *folders_above(parent)) if name else ()
+
+
 def list_path(fs: FileSystem, path: str) -> list[str]:
     """The names in one of txcommit's folders, which need not exist yet."""
     try:
@@ -153,14 +161,3 @@ def handles_under(fs: FileSystem, parent: Handle, name: str) -> Iterator[Handle]
         # A file that its owner may not read was synced when it was written.
         with suppress(PermissionError):
             yield fs.open_file(parent, name)
-
-
-def wait_for_lock(fs: FileSystem, file: Handle, timeout_s: float) -> bool:
-    pause_s, waited_s = 0.0002, 0.0
-    while not fs.try_lock(file):
-        if waited_s >= timeout_s:
-            return False
-        fs.sleep(pause_s)
-        waited_s += pause_s
-        pause_s = min(pause_s * 2, 0.002)
-    return True

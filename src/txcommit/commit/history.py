@@ -1,27 +1,27 @@
 """What undo needs: one pack for each commit, in the state directory.
 
-    <sequence>-<commit>-<bytes>.pack   the length of the first record (4), a sealed
-                                       `ReceiptRecord`, and a sealed `Pack`
+A pack is the length of its first record (4 bytes), a sealed `ReceiptRecord`, and a sealed `Pack`,
+or a sealed nil where the commit was too large to keep.
 
 A pack is written as `.pending` before its commit and renamed after it. No barrier protects it:
 a power cut may cost the undo of the last commits, and the checksum then says so.
 """
 
 import os
-import re
+from collections import deque
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal, cast
 
 from msgspec import Struct
 
 from txcommit.commit.files import Closing, list_path, open_private_path, read_file, write_private
 from txcommit.commit.plan import Entry, FileChange, Summary, version_of
 from txcommit.commit.records import ReceiptRecord, seal, to_receipt, unseal
-from txcommit.errors import NotFound, RecoveryPending
-from txcommit.fs import FileSystem, Handle
+from txcommit.commit.shelf import Shelf, Stored, borrow, give_back
+from txcommit.errors import LimitExceeded, NotFound, RecoveryPending
+from txcommit.fs import FileSystem
 from txcommit.models import ChangeKind, HistoryLimits, Receipt
 
-_NAME = re.compile(r"(\d{12})-([0-9a-f]{16})-(\d+)\.(pack|pending)")
 _LENGTH_BYTES = 4
 
 
@@ -46,11 +46,7 @@ class Pack(Struct):
     folders_deleted: list[tuple[bytes, int]]
 
 
-class _Stored(NamedTuple):
-    name: str
-    commit_id: str
-    size: int
-    pending: bool
+_PACK_OR_NONE = cast(type[Pack | None], Pack | None)
 
 
 def _pack_side(entry: Entry | None, with_data: bool) -> PackedSide | None:
@@ -72,6 +68,18 @@ def _pack_file(file: FileChange) -> PackedFile:
     )
 
 
+def _seal_pack(summary: Summary, max_bytes: int) -> tuple[bytes, bytes]:
+    """A commit that is too large is still listed, or "undo the last" would take the one before."""
+    files = [_pack_file(file) for file in summary.files]
+    if sum(len(side.data) for file in files for side in (file.old, file.new) if side) <= max_bytes:
+        created = [os.fsencode(path) for path in summary.folders_created]
+        deleted = [(os.fsencode(path), mode) for path, mode in summary.folders_deleted]
+        sealed = seal(Pack(files, created, deleted))
+        if sum(map(len, sealed)) <= max_bytes:
+            return sealed
+    return seal(None)
+
+
 def _unpack_side(side: PackedSide | None) -> Entry | None:
     if side is None:
         return None
@@ -86,38 +94,26 @@ class History:
         self._path = path
         self._limits = limits
 
-    @staticmethod
-    def _parse(names: list[str]) -> list[_Stored]:
-        matches = filter(None, map(_NAME.fullmatch, sorted(names)))
-        return [_Stored(each[0], each[2], int(each[3]), each[4] == "pending") for each in matches]
-
     def prepare(self, receipt: ReceiptRecord, summary: Summary) -> None:
         """A commit does not fail for want of its undo, so errors are dropped."""
         if self._limits is None or not self._limits.commits:
             return
-        pack = Pack(
-            [_pack_file(file) for file in summary.files],
-            [os.fsencode(path) for path in summary.folders_created],
-            [(os.fsencode(path), mode) for path, mode in summary.folders_deleted],
-        )
-        sides = (side for file in pack.files for side in (file.old, file.new) if side)
-        if sum(len(side.data) for side in sides) > self._limits.total_bytes:
-            return
         head = b"".join(seal(receipt))
-        body_seal, body = seal(pack)
-        head = len(head).to_bytes(_LENGTH_BYTES, "little") + head + body_seal
-        size = len(head) + len(body)
+        head = len(head).to_bytes(_LENGTH_BYTES, "little") + head
+        body_seal, body = _seal_pack(summary, self._limits.total_bytes - len(head))
+        size = len(head) + len(body_seal) + len(body)
         fs = self._fs
         with suppress(OSError), Closing(fs, open_private_path(fs, self._path)) as folder:
-            last = max(filter(_NAME.fullmatch, fs.list_folder(folder)), default="0")
-            name = f"{int(last[:12]) + 1:012d}-{receipt.id}-{size}.pending"
-            write_private(fs, folder, name, head, body)
+            shelf = borrow(fs, folder)
+            name = shelf.add_pending(receipt.id, size, receipt.time_ns)
+            write_private(fs, folder, name, head + body_seal, body)
+            give_back(fs, folder, shelf)
 
     def unsettled(self) -> bool:
         """Whether a pack still waits for its commit's outcome."""
         if self._limits is not None:
             with suppress(OSError):
-                return any(name.endswith(".pending") for name in list_path(self._fs, self._path))
+                return ".pending" in "".join(list_path(self._fs, self._path))
         return False
 
     def settle(self, commit_id: str, committed: bool) -> None:
@@ -125,40 +121,20 @@ class History:
             return
         fs = self._fs
         with suppress(OSError), Closing(fs, fs.open_path(self._path)) as folder:
-            kept = []
-            for stored in self._parse(fs.list_folder(folder)):
-                if not stored.pending:
-                    kept.append(stored)
-                elif committed and stored.commit_id == commit_id:
-                    name = stored.name.removesuffix("pending") + "pack"
-                    fs.replace(folder, stored.name, folder, name)
-                    kept.append(stored._replace(name=name))
-                else:
-                    fs.remove(folder, stored.name)
-            self._prune(folder, kept, self._limits)
+            shelf = borrow(fs, folder)
+            shelf.settle(fs, folder, commit_id if committed else None)
+            shelf.prune(fs, folder, self._limits)
+            give_back(fs, folder, shelf)
 
-    def _prune(self, folder: Handle, packs: list[_Stored], limits: HistoryLimits) -> list[_Stored]:
-        total_bytes = sum(pack.size for pack in packs)
-        removed = []
-        for position, pack in enumerate(packs):
-            if len(packs) - position <= limits.commits and total_bytes <= limits.total_bytes:
-                break
-            with suppress(FileNotFoundError):
-                self._fs.remove(folder, pack.name)
-            total_bytes -= pack.size
-            removed.append(pack)
-        return removed
-
-    def _packs(self) -> list[_Stored]:
-        return [each for each in self._parse(list_path(self._fs, self._path)) if not each.pending]
+    def _packs(self) -> deque[Stored]:
+        return Shelf(list_path(self._fs, self._path)).packs
 
     def prune(self, limits: HistoryLimits) -> int:
         """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
-        packs = self._packs()
-        if not packs:
-            return 0
-        with Closing(self._fs, self._fs.open_path(self._path)) as folder:
-            return len(self._prune(folder, packs, limits))
+        fs = self._fs
+        with suppress(FileNotFoundError), Closing(fs, fs.open_path(self._path)) as folder:
+            return Shelf(fs.list_folder(folder)).prune(fs, folder, limits)
+        return 0
 
     def receipts(self) -> list[Receipt]:
         """Newest first. A pack that a power cut has spoilt is left out."""
@@ -188,7 +164,13 @@ class History:
                 "longer retained."
             ) from None
         start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
-        pack = unseal(data[start:], Pack)
+        pack = unseal(data[start:], _PACK_OR_NONE)
+        if pack is None:
+            raise LimitExceeded(
+                f"The commit {commit_id!r} was larger than the history's limit, so its contents "
+                "were not kept and it cannot be undone.",
+                action="ask_user",
+            )
         return Summary(
             [
                 FileChange(

@@ -17,7 +17,7 @@ from txcommit.commit import frames
 from txcommit.commit.files import Closing, open_private_folder, write_private
 from txcommit.commit.frames import BLOCK_BYTES, Frame, Kind, damaged
 from txcommit.commit.keys import KeyStore
-from txcommit.commit.ledger import Ledger, parse
+from txcommit.commit.ledger import Ledger, parse, remember
 from txcommit.commit.records import Checkpoint, Intent, KeyRecord, Result, encode
 from txcommit.fs import FileSystem, Handle
 
@@ -185,6 +185,8 @@ class Journal:
         """Spare the next reader a recovery, if indeed nothing is left for it."""
         if not (self._in_doubt or self.ledger.clean or self.ledger.unfinished):
             self._append(Kind.CLEAN)
+            if not self.full:
+                remember(bytes(self.image), self.ledger)
 
     @property
     def full(self) -> bool:

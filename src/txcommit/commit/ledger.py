@@ -7,15 +7,16 @@ Only the last commit may lack its END. An UNDOING with a payload was written by 
 could not tell whether the first barrier had passed.
 """
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from txcommit.commit import frames
 from txcommit.commit.frames import Frame, Kind, damaged
 from txcommit.commit.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, decode
 
+_JOURNALS_REMEMBERED = 16
 
-@dataclass
-class Logged:
+
+class Logged(Struct):
     """One commit, as far as the journal follows it."""
 
     receipt: ReceiptRecord
@@ -28,13 +29,12 @@ class Logged:
     result: Result | None = None
 
 
-@dataclass
-class Ledger:
+class Ledger(Struct):
     salt: bytes
     checkpoint: Checkpoint
     last_frame: Frame
     last: Logged | None = None
-    keys: dict[bytes, KeyRecord] = field(default_factory=dict)
+    keys: dict[bytes, KeyRecord] = {}
     clean: bool = False
     """Every frame is durable, and the last commit left nothing behind."""
 
@@ -69,10 +69,27 @@ class Ledger:
                 raise damaged(f"the frame at byte {frame.start} is out of order")
         self.last_frame = frame
 
+    def copy(self) -> "Ledger":
+        """Of a clean ledger, whose last commit no longer changes."""
+        return Ledger(self.salt, self.checkpoint, self.last_frame, self.last, dict(self.keys), True)
+
+
+# By salt: the last clean state of a journal that this process wrote, which spares parsing it again.
+_written: dict[bytes, tuple[bytes, Ledger]] = {}
+
+
+def remember(image: bytes, ledger: Ledger) -> None:
+    if len(_written) >= _JOURNALS_REMEMBERED:
+        _written.clear()
+    _written[ledger.salt] = image, ledger.copy()
+
 
 def parse(image: bytes) -> Ledger:
     """Raises RecoveryCorrupt or RecoveryVersionUnsupported, and nothing else."""
     salt = frames.decode_preamble(image)
+    known = _written.get(salt)
+    if known is not None and known[0] == image:
+        return known[1].copy()
     found = frames.scan(image, salt)
     first = next(found, None)
     if first is None or first.kind != Kind.CHECKPOINT:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from txcommit.commit.control import CONTROL, Control
-from txcommit.commit.files import split_absolute
+from txcommit.commit.files import folders_above
 from txcommit.commit.folders import Folders
 from txcommit.commit.plan import split
 from txcommit.errors import RecoveryPending, TxCommitError
@@ -15,7 +15,10 @@ _PAUSE_S = 0.01
 
 def is_unfinished(fs: FileSystem, root: str) -> bool:
     """Takes no lock and writes nothing. A record that cannot be read blocks only its own."""
-    with suppress(OSError, TxCommitError), Control(fs, f"{root.rstrip('/')}/{CONTROL}") as control:
+    path = f"{root.rstrip('/')}/{CONTROL}"
+    if not fs.exists(path):
+        return False
+    with suppress(OSError, TxCommitError), Control(fs, path) as control:
         ledger = control.read_ledger()
         return ledger is not None and ledger.unfinished is not None
     return False
@@ -27,16 +30,7 @@ def check_overlaps(folders: Folders, paths: Iterable[str], patience_s: float) ->
     for path in paths:
         while (path := split(path)[0]) and path not in inside:
             inside.add(path)
-    roots = [
-        folders.absolute(path)
-        for path in sorted(inside)
-        if (folder := folders.find(path)) is not None and fs.stat(folder, CONTROL)
-    ]
-    above, name = split_absolute(folders.root_path)
-    while name:
-        roots.append(above)
-        above, name = split_absolute(above)
-    for root in roots:
+    for root in [*map(folders.absolute, sorted(inside)), *folders_above(folders.root_path)]:
         while is_unfinished(fs, root):
             if patience_s <= 0:
                 raise RecoveryPending(

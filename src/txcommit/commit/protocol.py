@@ -69,9 +69,10 @@ class Commit:
         self.committed = False
         self.tidied = False
 
-    def run(self) -> None:
+    def run(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """`meanwhile` is work to do while the disk is taking the slots."""
         try:
-            self._prepare()
+            self._prepare(meanwhile)
             self._land()
             self._decided = True
             self._end()
@@ -87,7 +88,7 @@ class Commit:
                 preserved=self._site.attic.kept,
             )
 
-    def _prepare(self) -> None:
+    def _prepare(self, meanwhile: Callable[[], None] | None) -> None:
         changes = self._plan.changes
         steps = [
             self._filler.step_for(self._id, index, change, self._stats.get(change.path))
@@ -107,6 +108,8 @@ class Commit:
             step = Step(self._id, index, path, *split(path), Place.RESPELL, "", spelling=spelling)
             self._steps.append(step)
         recorder.before_barrier(self._steps)
+        if meanwhile is not None:
+            meanwhile()
         anchors = Anchors(
             self._site.folders, [*parents(self._steps), *(split(path)[0] for path in self._settled)]
         )

@@ -4,6 +4,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import re
 import signal
 import stat
 import struct
@@ -23,6 +24,7 @@ _SYNC_FILE_RANGE_WRITE = 2
 _SYS_OPENAT2 = 437
 _RESOLVE_NO_SYMLINKS = 0x04
 _OPEN_HOW = struct.pack("QQQ", os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_OPEN_HOW_SIZE = ctypes.c_size_t(len(_OPEN_HOW))
 _STATX_INO = 0x100
 _STATX_BTIME = 0x800
 _STATX_MNT_ID = 0x1000
@@ -30,6 +32,11 @@ _STATX_MNT_ID = 0x1000
 _STATX = struct.Struct("=I28xQ40xqI44xIIQ")
 _FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
 _FS_CASEFOLD_FL = 0x40000000
+
+_OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
+# What os.fsencode does, at a third of its cost.
+_NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
+_Buffer = ctypes.c_char * 256
 
 _ACCESS_ACL = "system.posix_acl_access"
 # The kernel derives these from the content, so the old file's would be wrong on the new one.
@@ -39,10 +46,11 @@ _ALL: frozenset[Feature] = frozenset(
     {"exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"}
 )
 _FAT = _ALL - {"leases", "folder_sync"}
+_BTRFS = 0x9123683E
 _LOCAL = {
     0xEF53: Volume("ext4", frozenset()),
     0x58465342: Volume("xfs", frozenset()),
-    0x9123683E: Volume("btrfs", frozenset()),
+    _BTRFS: Volume("btrfs", frozenset()),
     0xF2F52010: Volume("f2fs", frozenset()),
     0x01021994: Volume("tmpfs", frozenset()),
     0x794C7630: Volume("overlayfs", frozenset()),
@@ -73,7 +81,7 @@ def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_nam
     """False where the file system, or a sandbox, does not know the flag."""
     if _renameat2 is None:
         return False
-    if _renameat2(folder, os.fsencode(name), to_folder, os.fsencode(to_name), flag) == 0:
+    if _renameat2(folder, name.encode(*_NAMES), to_folder, to_name.encode(*_NAMES), flag) == 0:
         return True
     if ctypes.get_errno() in LACKING:
         return False
@@ -81,14 +89,14 @@ def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_nam
 
 
 def _statx(handle: Handle, mask: int) -> tuple[int, ...]:
-    buffer = ctypes.create_string_buffer(256)
+    buffer = _Buffer()
     if _libc.statx(handle, b"", _AT_EMPTY_PATH, mask, buffer):
         raise _last_error()
     return _STATX.unpack_from(buffer)
 
 
 def _magic(handle: Handle) -> int:
-    buffer = ctypes.create_string_buffer(256)
+    buffer = _Buffer()
     if _libc.fstatfs(handle, buffer):
         raise _last_error()
     return ctypes.c_ulong.from_buffer(buffer).value & 0xFFFFFFFF
@@ -105,8 +113,8 @@ def _attribute_names(handle: Handle) -> list[str]:
 
 class LinuxFileSystem(PosixFileSystem):
     def open_path(self, path: str) -> Handle:
-        size = ctypes.c_size_t(len(_OPEN_HOW))
-        handle: int = _libc.syscall(_SYS_OPENAT2, _AT_FDCWD, os.fsencode(path), _OPEN_HOW, size)
+        encoded = path.encode(*_NAMES)
+        handle: int = _libc.syscall(_SYS_OPENAT2, _AT_FDCWD, encoded, _OPEN_HOW, _OPEN_HOW_SIZE)
         if handle >= 0:
             return handle
         # Before Linux 5.6, under an old seccomp profile, or past PATH_MAX: one name at a time.
@@ -133,10 +141,7 @@ class LinuxFileSystem(PosixFileSystem):
             return major, minor
         # A rename cannot leave a btrfs subvolume, which has its own device number. On overlayfs
         # a file's number may be its layer's, so only there is the mount id left to decide.
-        return (mount_id, major, minor) if major == 0 and self._on_btrfs(handle) else mount_id
-
-    def _on_btrfs(self, handle: Handle) -> bool:
-        return self.volume(handle).name == "btrfs"
+        return (mount_id, minor) if major == 0 and _magic(handle) == _BTRFS else mount_id
 
     def inheritance(self, folder: Handle) -> Hashable:
         status = os.fstat(folder)
@@ -156,6 +161,17 @@ class LinuxFileSystem(PosixFileSystem):
     def volume(self, folder: Handle) -> Volume:
         magic = _magic(folder)
         return _LOCAL.get(magic) or _OTHERS.get(magic) or Volume(f"{magic:#x}", _ALL)
+
+    def mount_points(self, path: str) -> list[str]:
+        try:
+            with open("/proc/self/mountinfo", "rb") as table:
+                # proc(5): the fifth field, with octal escapes for white space and backslash.
+                escaped = [line.split(b" ")[4] for line in table]
+        except FileNotFoundError:
+            return []
+        points = (_OCTAL.sub(lambda code: bytes([int(code[1], 8)]), each) for each in escaped)
+        below = path.rstrip("/") + "/"
+        return [each for each in dict.fromkeys(map(os.fsdecode, points)) if each.startswith(below)]
 
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
         if _magic(folder) not in _LOCAL:

@@ -1,6 +1,7 @@
 """The seam on any POSIX system. Linux and macOS add what they have beyond it."""
 
 import errno
+import functools
 import os
 import stat
 import threading
@@ -8,6 +9,7 @@ import time
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import ContextDecorator
+from types import ModuleType
 
 from txcommit.fs.parallel import flush_all
 from txcommit.fs.protocol import Handle, Stat, Volume
@@ -61,6 +63,14 @@ def _close_guarded(handle: Handle) -> None:
     os.close(handle)
 
 
+@functools.cache
+def _filelock() -> ModuleType:
+    # Imported here because it loads asyncio, which a program that only reads never needs.
+    import filelock
+
+    return filelock
+
+
 def unsupported(feature: str) -> OSError:
     return OSError(errno.ENOTSUP, f"The file system lacks {feature}")
 
@@ -72,6 +82,9 @@ def fold_name(name: str) -> str:
 class PosixFileSystem:
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
+
+    def exists(self, path: str) -> bool:
+        return os.access(path, os.F_OK, effective_ids=True)
 
     def open_path(self, path: str) -> Handle:
         folder = os.open("/", _PASSAGE)
@@ -138,6 +151,9 @@ class PosixFileSystem:
     def volume(self, folder: Handle) -> Volume:
         return Volume("posix", frozenset({"exchange", "leases"}))
 
+    def mount_points(self, path: str) -> list[str]:
+        return []
+
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
         """Ask for an existing name in the other case, here or further up this file system."""
         names = set(os.listdir(folder))
@@ -157,7 +173,7 @@ class PosixFileSystem:
 
     def check_name(self, name: str) -> str | None:
         try:
-            size = len(os.fsencode(name))
+            size = len(name if name.isascii() else os.fsencode(name))
         except UnicodeEncodeError:
             return "the system cannot encode it"
         return f"it is longer than {NAME_MAX_BYTES} bytes" if size > NAME_MAX_BYTES else None
@@ -261,13 +277,13 @@ class PosixFileSystem:
         os.fsync(file)
 
     def try_lock(self, file: Handle) -> bool:
-        # Imported here because it loads asyncio, which a program that only reads never needs.
-        from filelock import lock_descriptor
-
-        if not lock_descriptor(file, blocking=False):
+        if not _filelock().lock_descriptor(file, blocking=False):
             return False
         _guarded.add(file)
         return True
+
+    def unlock(self, file: Handle) -> None:
+        _filelock().unlock_descriptor(file)
 
     def now_ns(self) -> int:
         return time.time_ns()

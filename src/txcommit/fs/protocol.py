@@ -57,6 +57,9 @@ class FileSystem(Protocol):
     def resolve(self, path: str) -> str:
         """The absolute path with every link followed. Missing parts are kept as written."""
 
+    def exists(self, path: str) -> bool:
+        """A quick hint, for an absolute path: False only where nothing can be reached by it."""
+
     def open_path(self, path: str) -> Handle:
         """Open the folder at an absolute path. A link in any part is `ELOOP` or `ENOTDIR`."""
 
@@ -102,6 +105,9 @@ class FileSystem(Protocol):
         """Names this inode across restarts. A copy never has it, even with a reused number."""
 
     def volume(self, folder: Handle) -> Volume: ...
+
+    def mount_points(self, path: str) -> list[str]:
+        """What is mounted below an absolute path, as far as this system tells."""
 
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
         """Maps all spellings of a name to one key. None where names are compared exactly."""
@@ -180,6 +186,9 @@ class FileSystem(Protocol):
 
     def try_lock(self, file: Handle) -> bool:
         """Take the file's exclusive lock, held against every other handle until `close`."""
+
+    def unlock(self, file: Handle) -> None:
+        """Release the lock if this handle holds it. Unlike `close`, it can be called twice."""
 
     def now_ns(self) -> int: ...
 

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from txcommit.commit.files import Closing, read_file, split_absolute
+from txcommit.commit.files import Closing, folders_above, read_file, split_absolute
 from txcommit.commit.folders import GONE
 from txcommit.errors import HeadMoved
 from txcommit.fs import FileSystem
@@ -40,13 +40,13 @@ def _beside(fs: FileSystem, folder: str, path: str) -> str:
 
 
 def _find_git_dir(fs: FileSystem, root: str) -> str | None:
-    folder, name = root, "."
-    while name:
+    for folder in (root, *folders_above(root)):
         marker = f"{folder.rstrip('/')}/.git"
+        if not fs.exists(marker):
+            continue
         try:
             fs.close(fs.open_path(marker))
         except (FileNotFoundError, PermissionError):
-            folder, name = split_absolute(folder)
             continue
         except OSError as error:
             if error.errno not in GONE:

@@ -22,9 +22,9 @@ from txcommit.commit.files import (
     list_path,
     open_private_path,
     read_file,
-    wait_for_lock,
 )
 from txcommit.commit.frames import damaged
+from txcommit.commit.lock import wait_for_lock
 from txcommit.commit.records import Token, seal, unseal
 from txcommit.errors import RecoveryPending, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle

@@ -81,8 +81,8 @@ class Policy:
 
     def covers(self, workspace: str) -> bool:
         """Whether a resolved path lies under a root, and not in a folder that is off limits."""
-        inside = [rest for root in self.roots if (rest := below(root, workspace)) is not None]
-        return bool(inside) and not self.is_sealed(workspace, min(inside, key=len))
+        inside = any(below(root, workspace) is not None for root in self.roots)
+        return inside and not self.is_sealed(workspace, workspace)
 
     def is_sealed(self, workspace: str, under_root: str) -> bool:
         in_state = below(fold(self.state_dir), fold(workspace)) is not None
@@ -105,6 +105,7 @@ class WorkspaceRules:
         self._prefixes = ["", *(fold(rest) + "/" for rest in above)]
         self._hidden = self._inside(root, [policy.state_dir])
         self._sealed = self._hidden + self._inside(root, policy.protect_always)
+        self._last_cleared: str | None = None
         self._known: dict[str, tuple[str, bool]] = {}
 
     @staticmethod
@@ -118,8 +119,11 @@ class WorkspaceRules:
             raise ProtectedPath(f"{path!r} is txcommit's own state.", paths=[path])
 
     def check_write(self, path: str) -> None:
-        self._policy.check_may_write()
-        self.check_unprotected(path)
+        # One staging call asks about its path several times.
+        if path != self._last_cleared:
+            self._policy.check_may_write()
+            self.check_unprotected(path)
+            self._last_cleared = path
 
     def check_unprotected(self, path: str) -> None:
         folded = fold(path)

@@ -27,11 +27,11 @@ from txcommit.commit.files import (
     list_path,
     open_private_path,
     read_file,
-    wait_for_lock,
 )
 from txcommit.commit.folders import Folders
 from txcommit.commit.history import History
 from txcommit.commit.inquiry import unfinished
+from txcommit.commit.lock import LockFile
 from txcommit.commit.manifest import revalidate
 from txcommit.commit.plan import Plan
 from txcommit.commit.protocol import Commit, NeedsJournal
@@ -90,7 +90,7 @@ class SaveFolder:
         yield self._fs.open_path(self._markers)
         yield from self._anchors.for_barrier()
 
-    def _lock(self, folder: Handle, timeout_s: float) -> Handle:
+    def _lock(self, folder: Handle, timeout_s: float) -> LockFile:
         fs = self._fs
         while True:
             try:
@@ -100,26 +100,27 @@ class SaveFolder:
                     marker = fs.open_file(folder, self._name, write=True)
                 except FileNotFoundError:
                     continue
+            lock = LockFile(fs, marker)
             try:
-                if not wait_for_lock(fs, marker, timeout_s):
+                if not lock.acquire(timeout_s):
                     raise WorkspaceBusy(f"Another save holds {self._root!r}. Try again.")
                 if fs.fstat(marker).st_nlink:  # Else its holder removed it as it let go.
-                    return marker
+                    return lock
             except BaseException:
-                fs.close(marker)
+                lock.close()
                 raise
-            fs.close(marker)
+            lock.close()
 
     def locked(self, work: Callable[[], None], timeout_s: float) -> None:
         """Recover the folder if need be, then do the work, under its lock."""
         fs = self._fs
         with (
             Closing(fs, open_private_path(fs, self._markers)) as folder,
-            Closing(fs, self._lock(folder, timeout_s)) as marker,
+            closing(self._lock(folder, timeout_s)) as marker,
         ):
-            crashed = fs.fstat(marker).st_size > 0
+            crashed = fs.fstat(marker.file).st_size > 0
             record = OwnerRecord(_NO_ID, 0, os.fsencode(self._root), _NO_ID)
-            fs.write(marker, b"".join(seal(record)))
+            fs.write(marker.file, b"".join(seal(record)))
             if crashed or self._first_use():
                 self._recover()
             try:

@@ -53,7 +53,9 @@ def server_status(
                 preserved += [where for kept in attic.contents().values() for _, where in kept]
     else:
         entries = [replace(entry, next_step=None, files=()) for entry in entries]
-    volumes = (_volume(fs, root) for root in supervisor.known_roots(owners))
+    roots = supervisor.known_roots(owners)
+    mounts = dict.fromkeys([*roots, *(each for root in roots for each in fs.mount_points(root))])
+    volumes = (_volume(fs, path) for path in mounts)
     return ServerStatus(
         __version__,
         FORMAT_VERSION,

@@ -14,6 +14,8 @@ _WINDOWS_ROOT = re.compile(r"[A-Za-z]:|//")
 
 
 def as_text(path: StrPath) -> str:
+    if type(path) is str and 0 < len(path) <= MAX_PATH_CHARACTERS and path.isprintable():
+        return path
     try:
         text = os.fsdecode(path)
     except TypeError:

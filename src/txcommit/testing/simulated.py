@@ -59,6 +59,9 @@ class SimulatedFileSystem(Machine):
                 remaining += target.split("/")[::-1]
         return resolved
 
+    def exists(self, path: str) -> bool:
+        return self.find_path(self.resolve(path)) is not None
+
     def open_path(self, path: str) -> Handle:
         serial = ROOT
         for name in filter(None, path.split("/")):
@@ -82,10 +85,8 @@ class SimulatedFileSystem(Machine):
         return self._open(self._create(folder, name, stat.S_IFREG, mode), writable=True)
 
     def close(self, handle: Handle) -> None:
-        serial = self.serial(handle)
+        self.unlock(handle)
         del self.handles[handle]
-        if self.locks.get(serial) == handle:
-            del self.locks[serial]
 
     # Looking.
 
@@ -134,6 +135,9 @@ class SimulatedFileSystem(Machine):
 
     def volume(self, folder: Handle) -> Volume:
         return Volume("simulated", self.platform.lacks)
+
+    def mount_points(self, path: str) -> list[str]:
+        return []  # Every simulated mount has the same features.
 
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
         return fold if self.platform.folds_names else None
@@ -297,6 +301,10 @@ class SimulatedFileSystem(Machine):
 
     def try_lock(self, file: Handle) -> bool:
         return self.locks.setdefault(self.serial(file), file) == file
+
+    def unlock(self, file: Handle) -> None:
+        if self.locks.get(self.serial(file)) == file:
+            del self.locks[self.serial(file)]
 
     # The kernel's checks.
 

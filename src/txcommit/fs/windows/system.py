@@ -77,6 +77,11 @@ def _open_to_flush(handle: Handle) -> Handle | None:
     return None
 
 
+def _lock_range() -> ctypes.Array[ctypes.c_char]:
+    """An OVERLAPPED that holds the locked byte's offset."""
+    return ctypes.create_string_buffer(struct.pack("PPQP", 0, 0, _LOCKED_BYTE, 0))
+
+
 class WindowsFileSystem:
     def __init__(self) -> None:
         self._writable: set[Handle] = set()
@@ -93,6 +98,9 @@ class WindowsFileSystem:
             top, below = parts
             full = names.portable(os.path.realpath("\\\\?" + top[3:] + "\\".join(below)))
         return full if full.endswith(":/") else full.rstrip("/")
+
+    def exists(self, path: str) -> bool:
+        return True  # Asking costs as much as opening.
 
     def open_path(self, path: str) -> Handle:
         parts = names.split_top(path)
@@ -180,6 +188,9 @@ class WindowsFileSystem:
 
     def volume(self, folder: Handle) -> Volume:
         return status.volume_of(folder)
+
+    def mount_points(self, path: str) -> list[str]:
+        return []  # Here a mount point is a junction, which is a link.
 
     def name_key(self, folder: Handle) -> Callable[[str], str] | None:
         return None if status.is_case_sensitive(folder) else nt.upper_case
@@ -282,13 +293,16 @@ class WindowsFileSystem:
                 nt.flush(writable)
 
     def try_lock(self, file: Handle) -> bool:
-        overlapped = ctypes.create_string_buffer(struct.pack("PPQP", 0, 0, _LOCKED_BYTE, 0))
         handle = ctypes.c_void_p(file)
         try:
-            nt.succeed(nt.kernel32.LockFileEx(handle, _EXCLUSIVE_AT_ONCE, 0, 1, 0, overlapped))
+            nt.succeed(nt.kernel32.LockFileEx(handle, _EXCLUSIVE_AT_ONCE, 0, 1, 0, _lock_range()))
         except BlockingIOError:
             return False
         return True
+
+    def unlock(self, file: Handle) -> None:
+        # It fails, harmlessly, where the handle holds no lock.
+        nt.kernel32.UnlockFileEx(ctypes.c_void_p(file), 0, 1, 0, _lock_range())
 
     def now_ns(self) -> int:
         return time.time_ns()
