@@ -78,11 +78,18 @@ class MemoryTree:
             raise NotFound(path)
 
     def move(self, source, destination):
+        self.lift(source)(destination)
+
+    def lift(self, source):
         entry = self.entries.get(self._key(source))
         self.delete(source)
-        if self.kind(destination):
-            raise AlreadyExists(destination)
-        self.write(destination, entry)
+
+        def put_down(destination):
+            if self.kind(destination):
+                raise AlreadyExists(destination)
+            self.write(destination, entry)
+
+        return put_down
 
     def prune(self, path):
         pass

@@ -70,3 +70,30 @@ def test_utf16_merges_by_its_own_lines(codec):
     assert merge(base, ours, theirs, path="f") == both
     with pytest.raises(Conflict, match="encoding"):
         merge(base, ours, "a\r\n\u010a\r\nB".encode(), path="f")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_large_file_merges_by_stretches_as_it_would_whole(seed, monkeypatch):
+    chance = Random(seed)
+    base = [b"line %d\n" % number for number in range(400)]
+
+    def edited(mark):
+        lines = list(base)
+        for _ in range(chance.randrange(1, 7)):
+            at = chance.randrange(len(lines))
+            lines[at : at + chance.randrange(4)] = [b"%s %d\n" % (mark, at)] * chance.randrange(3)
+        return b"".join(lines)
+
+    sides = b"".join(base), edited(b"ours"), edited(b"theirs")
+
+    def result():
+        try:
+            return merge(*sides, path="f")
+        except Conflict as conflict:
+            return conflict.details
+
+    whole = result()
+    monkeypatch.setattr("txcommit.edits.merge._WHOLE_BYTES", 0)
+    monkeypatch.setattr("txcommit.edits.merge._MARGIN_BYTES", chance.choice([30, 3000]))
+    monkeypatch.setattr("txcommit.edits.textdiff._PIECE_BYTES", 300)
+    assert result() == whole

@@ -173,3 +173,12 @@ class TestSeveralUsers:
             tx.create("c")
             with pytest.raises(txcommit.IoError, match="private to one user"):
                 tx.commit()
+
+
+def test_a_patch_that_swaps_two_files_keeps_their_metadata(folder, user):
+    plant(folder, {"a": b"A\n", "b": b"B\n"})
+    before = decorate(folder / "a", user), metadata(folder / "b")
+    rename = "diff --git a/{0} b/{1}\nsimilarity index 100%\nrename from {0}\nrename to {1}\n"
+    with txcommit.transaction(folder) as tx:
+        tx.apply_patch(rename.format("a", "b") + rename.format("b", "a"))
+    assert (metadata(folder / "b"), metadata(folder / "a")) == before

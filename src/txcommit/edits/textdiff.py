@@ -19,7 +19,7 @@ class TextDiff:
         self._parts: list[bytes | _Piece] = []
         is_large = len(old) + len(new) > _PIECE_BYTES
         counted_bytes = counted_lines = 0
-        for span in _differing_spans(old, new):
+        for span in differing_spans(old, new):
             start = _back(old, span[0])
             counted_lines += old.count(b"\n", counted_bytes, start)
             counted_bytes = start
@@ -32,7 +32,7 @@ class TextDiff:
         return [part if isinstance(part, bytes) else part.render() for part in self._parts]
 
 
-def _differing_spans(old: bytes, new: bytes) -> Iterator[Change]:
+def differing_spans(old: bytes, new: bytes) -> Iterator[Change]:
     """Byte ranges that hold every difference, in order."""
     pending = [(0, len(old), 0, len(new))]
     while pending:

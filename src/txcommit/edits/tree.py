@@ -1,5 +1,6 @@
 """The in-memory tree that a patch or a workspace edit is applied to."""
 
+from collections.abc import Callable
 from typing import Literal, Protocol
 
 Kind = Literal["file", "link", "folder"]
@@ -44,6 +45,9 @@ class Tree(Protocol):
 
     def move(self, source: str, destination: str) -> None:
         """Move a file, link or folder with its metadata. Raises AlreadyExists."""
+
+    def lift(self, path: str) -> Callable[[str], None]:
+        """Half a move: take a file or link away. The result puts it down, once, at a free path."""
 
     def prune(self, path: str) -> None:
         """Delete the folders above the deleted or moved `path` that are now empty, as git does."""

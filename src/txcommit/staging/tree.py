@@ -290,8 +290,15 @@ class StagedTree:
             raise InvalidEdit(f"Cannot move {source!r} into itself.", paths=[start, end])
         if end != start and not start.startswith(end + "/"):
             self._check_free(end, destination)
-        taken = self._take(start, whole=False)
+        self._put_down(self._take(start, whole=False), end, destination)
+
+    def lift(self, path: str) -> Callable[[str], None]:
+        taken = self._take(self._movable(path), whole=False)
+        return lambda to: self._put_down(taken, self.locate(to, follow=False, writing=True), to)
+
+    def _put_down(self, taken: list[tuple[str, Entry]], end: str, destination: str) -> None:
         self._check_free(end, destination)
+        start = taken[0][0]
         placed = {start: end}
         for path, entry in taken:
             if path != start:

@@ -4,7 +4,7 @@ A git diff describes two states, not steps: every rename and copy reads the old 
 are given up before they are taken.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from posixpath import dirname, normpath
 
 from txcommit.edits.gitformat import EXECUTABLE_MODE, LINK_MODE
@@ -54,6 +54,7 @@ class _Source:
 
     def __init__(self, tree: Tree, file: FilePatch) -> None:
         self.data, self.mode = b"", None
+        self.put_down: Callable[[str], None] | None = None
         self.is_link = file.new.mode == LINK_MODE
         if not file.old.exists:
             return
@@ -122,7 +123,7 @@ class _Batch:
         self._vacated.append(path)
 
     def _rename(self, renames: list[tuple[FilePatch, _Source]]) -> None:
-        """Move each file whose way is clear. The rest, as in a swap, are deleted and made anew."""
+        """Move each file whose way is clear. The rest, as in a swap, wait in the air."""
         tree = self._tree
         sources = {normpath(file.old.name) for file, _ in renames}
         # The second round goes backwards, which frees a chain of renames from its far end.
@@ -141,8 +142,9 @@ class _Batch:
                 sources.discard(old)
                 self._put(file, source)
             renames = waiting[::-1]
-        for file, _ in renames:
-            self._delete(file.old.name)
+        for file, source in renames:
+            source.put_down = tree.lift(file.old.name)
+            self._vacated.append(file.old.name)
         self._to_create += renames
 
     def _create_all(self) -> None:
@@ -160,7 +162,9 @@ class _Batch:
                     "it first.",
                     paths=[path],
                 )
-            self._put(file, source, is_new=True)
+            if source.put_down is not None:
+                source.put_down(path)
+            self._put(file, source, is_new=source.put_down is None)
         for path in self._vacated:
             if path not in in_the_way:
                 tree.prune(path)
@@ -176,10 +180,7 @@ class _Batch:
         if source.is_link:
             return
         if is_new and source.mode is not None:
-            if file.relation == "rename":
-                tree.chmod(path, source.mode)
-            else:
-                tree.set_executable(path, bool(source.mode & 0o100))
+            tree.set_executable(path, bool(source.mode & 0o100))
         # An `index` line's mode says what the file is, and asks for no change.
         if file.new.mode and (file.old.mode != file.new.mode):
             tree.set_executable(path, file.new.mode == EXECUTABLE_MODE)
