@@ -12,7 +12,7 @@ from txcommit.commit.folders import Folders
 from txcommit.commit.journal import find_key, verify_keys
 from txcommit.commit.ledger import Ledger
 from txcommit.commit.records import KeyRecord, encode_key, to_receipt
-from txcommit.commit.recovery import Recovery
+from txcommit.commit.recovery import Recovery, checked_steps
 from txcommit.commit.table import Verdict
 from txcommit.errors import RecoveryPending, TxCommitError, WorkspaceBusy
 from txcommit.models import Outcome, RecoveryEntry, RecoveryFile, RecoveryState, moment
@@ -166,6 +166,13 @@ def preserved_entries(attic: Attic, workspace: str | None) -> list[RecoveryEntry
     ]
 
 
+def verify_ended(engine: Engine, control: Control, ledger: Ledger) -> None:
+    """Raises what would stop the next commit, although the last one has ended."""
+    verify_keys(engine.fs, control.folder, ledger)
+    if ledger.last is not None and not ledger.clean:
+        checked_steps(ledger.last, engine.guard)
+
+
 def _journal_entries(engine: Engine, control: Control, workspace: str) -> list[RecoveryEntry]:
     # First without the lock, so that asking does not hold up a commit.
     ledger = None
@@ -174,7 +181,7 @@ def _journal_entries(engine: Engine, control: Control, workspace: str) -> list[R
         if ledger is None or not ledger.unfinished:
             control.find_slots()
             if ledger is not None:
-                verify_keys(engine.fs, control.folder, ledger)
+                verify_ended(engine, control, ledger)
             return []
     try:
         control.lock(0, create=False)
@@ -188,7 +195,7 @@ def _journal_entries(engine: Engine, control: Control, workspace: str) -> list[R
     control.find_slots()
     commit = ledger.unfinished
     if commit is None:
-        verify_keys(engine.fs, control.folder, ledger)
+        verify_ended(engine, control, ledger)
         return []
     foreign = control.is_foreign(ledger)
     with closing(Folders(engine.fs, engine.root)) as folders:

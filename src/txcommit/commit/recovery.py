@@ -30,6 +30,24 @@ class Judgement:
     verdict: Verdict
 
 
+def checked_steps(commit: Logged, guard: Guard) -> tuple[list[Step], list[Step]]:
+    """Its steps, and those that it claimed and never took. Raises unless they can be followed."""
+    commit_id = commit.receipt.id
+    steps = decode_steps(commit_id, commit.intent.steps) if commit.intent else []
+    claimed = decode_steps(commit_id, commit.claim.steps) if commit.claim else []
+    used = {step.slot for step in steps}
+    unused = [step for step in claimed if step.slot not in used]
+    for step in steps:
+        respelling = step.place is Place.RESPELL
+        if bool(step.spelling) != respelling or (step.old == step.new) != respelling:
+            raise damaged(f"its step for {step.path!r} makes no sense")
+    for step in [*steps, *unused]:
+        # A commit that has ended touches the tree again only to remove a slot from it.
+        if commit.result is None or step.place is Place.SIBLING:
+            _check_authority(step, guard)
+    return steps, unused
+
+
 class Recovery:
     """For the journal's last commit. Making one, and `judge`, change nothing."""
 
@@ -37,19 +55,7 @@ class Recovery:
         self._site = site
         self._journal = journal
         self.commit = commit
-        commit_id = commit.receipt.id
-        self.steps = decode_steps(commit_id, commit.intent.steps) if commit.intent else []
-        claimed = decode_steps(commit_id, commit.claim.steps) if commit.claim else []
-        used = {step.slot for step in self.steps}
-        self._unused = [step for step in claimed if step.slot not in used]
-        for step in self.steps:
-            respelling = step.place is Place.RESPELL
-            if bool(step.spelling) != respelling or (step.old == step.new) != respelling:
-                raise damaged(f"its step for {step.path!r} makes no sense")
-        for step in [*self.steps, *self._unused]:
-            # A commit that has ended touches the tree again only to remove a slot from it.
-            if commit.result is None or step.place is Place.SIBLING:
-                _check_authority(step, guard)
+        self.steps, self._unused = checked_steps(commit, guard)
 
     def judge(self) -> Judgement:
         findings = [examine(self._site, step) for step in self.steps]

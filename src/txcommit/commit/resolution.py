@@ -2,8 +2,7 @@
 
 from txcommit.commit.control import Control
 from txcommit.commit.engine import Engine
-from txcommit.commit.inquiry import PRESERVED_PREFIX, journal_entry_id
-from txcommit.commit.journal import verify_keys
+from txcommit.commit.inquiry import PRESERVED_PREFIX, journal_entry_id, verify_ended
 from txcommit.commit.ledger import Ledger
 from txcommit.errors import NotFound, RecoveryPending
 from txcommit.models import Resolution
@@ -36,7 +35,7 @@ def resolve(
         commit_id = engine.fs.token()
         ledger = None
         try:
-            ledger = _sound_ledger(control)
+            ledger = _sound_ledger(engine, control)
             if ledger is None or not ledger.unfinished or ledger.unfinished.receipt.id != entry_id:
                 raise no_such_entry(entry_id)
             commit_id = entry_id
@@ -62,9 +61,9 @@ def resolve(
     return list(attic.kept)
 
 
-def _sound_ledger(control: Control) -> Ledger | None:
+def _sound_ledger(engine: Engine, control: Control) -> Ledger | None:
     ledger = control.read_ledger()
     control.find_slots()
     if ledger is not None and not ledger.unfinished:
-        verify_keys(control.fs, control.folder, ledger)
+        verify_ended(engine, control, ledger)
     return ledger
