@@ -10,9 +10,9 @@ a power cut may cost the undo of the last commits, and the checksum then says so
 import os
 from collections import deque
 from contextlib import suppress
-from typing import Literal, cast
+from typing import Annotated, Literal, cast
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from txcommit.commit.files import Closing, list_path, open_private_path, read_file, write_private
 from txcommit.commit.plan import Entry, FileChange, Summary, version_of
@@ -24,10 +24,12 @@ from txcommit.models import ChangeKind, HistoryLimits, Receipt
 
 _LENGTH_BYTES = 4
 
+Mode = Annotated[int, Meta(ge=0, le=0o7777)]
+
 
 class PackedSide(Struct, array_like=True, gc=False):
     kind: Literal["file", "link"]
-    mode: int | None
+    mode: Mode | None
     executable: bool
     data: bytes
 
@@ -39,11 +41,15 @@ class PackedFile(Struct, array_like=True, gc=False):
     old: PackedSide | None
     new: PackedSide | None
 
+    def __post_init__(self) -> None:
+        if self.old is None and self.new is None:
+            raise ValueError("a file has neither an old nor a new side")
+
 
 class Pack(Struct):
     files: list[PackedFile]
     folders_created: list[bytes]
-    folders_deleted: list[tuple[bytes, int]]
+    folders_deleted: list[tuple[bytes, Mode]]
 
 
 _PACK_OR_NONE = cast(type[Pack | None], Pack | None)
