@@ -79,6 +79,11 @@ def fold_name(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
 
+def fold_case(name: str) -> str:
+    """The least that a volume which ignores case does. Folding more would join two files."""
+    return "".join(each.upper() if each.upper().lower() == each else each for each in name)
+
+
 class PosixFileSystem:
     def resolve(self, path: str) -> str:
         return os.path.realpath(path)
@@ -160,7 +165,7 @@ class PosixFileSystem:
         for name in names:
             other = name.swapcase()
             if name.isascii() and other != name:
-                return fold_name if other not in names and self.stat(folder, other) else None
+                return fold_case if other not in names and self.stat(folder, other) else None
         if not os.access("..", os.R_OK, dir_fd=folder, effective_ids=True):
             return None
         parent = self.open_folder(folder, "..")

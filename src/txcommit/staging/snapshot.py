@@ -1,6 +1,7 @@
 """The workspace as a transaction first saw each part of it."""
 
 import os
+import unicodedata
 from collections.abc import Callable
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
@@ -30,6 +31,19 @@ def check_total(size: int, limits: Limits, path: str) -> None:
             f"{limits.transaction_bytes} bytes. Split it.",
             paths=[path],
         )
+
+
+def _listed_as(listed: list[str], folder: str, name: str) -> str:
+    """For a name that the volume finds, by rules that go beyond its `name_key`."""
+    key = unicodedata.normalize("NFD", name).casefold()
+    alike = [each for each in listed if unicodedata.normalize("NFD", each).casefold() == key]
+    if len(alike) != 1:
+        raise InvalidPath(
+            f"{join(folder, name)!r} is an alias, such as a short 8.3 name. "
+            "Use the name that the folder lists.",
+            paths=[join(folder, name)],
+        )
+    return alike[0]
 
 
 class Snapshot:
@@ -161,13 +175,10 @@ class Snapshot:
         known = self._spellings.setdefault(folder, {})
         if key not in known:
             if self.is_folder(folder) and self.load(join(folder, name), with_content=False):
-                for found in self.list_now(folder):
+                listed = self.list_now(folder)
+                for found in listed:
                     known.setdefault(name_key(found), found)
                 if key not in known:
-                    raise InvalidPath(
-                        f"{join(folder, name)!r} is an alias, such as a short 8.3 name. "
-                        "Use the name that the folder lists.",
-                        paths=[join(folder, name)],
-                    )
+                    known[key] = _listed_as(listed, folder, name)
             known.setdefault(key, name)
         return known[key]
