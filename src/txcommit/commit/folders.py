@@ -13,6 +13,10 @@ MAX_OPEN = 16
 GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
 
 
+def _is_under(path: str, top: str) -> bool:
+    return path == top or path.startswith(top + "/")
+
+
 class Folders:
     """Lends handles. The last few that were asked for stay valid; the borrower closes none."""
 
@@ -30,6 +34,19 @@ class Folders:
     def _forget(self) -> None:
         while self._open:
             self.fs.close(self._open.popitem()[1])
+
+    def release(self, path: str, *, respelling: bool = False) -> None:
+        """Before moving this path: Windows moves no folder while one under it is open."""
+        if path not in self._inodes:
+            return
+        for each in [each for each in self._open if _is_under(each, path)]:
+            self.fs.close(self._open.pop(each))
+        under = [each for each in self._inodes if _is_under(each, path)]
+        if respelling:
+            # A last look, because FUSE numbers a folder anew under each spelling of its path.
+            self.check_unmoved(under)
+        for each in under:
+            del self._inodes[each]
 
     def get(self, path: str) -> Handle:
         if not path:
@@ -65,7 +82,7 @@ class Folders:
     def check_unmoved(self, paths: Iterable[str]) -> None:
         """Refuse if one of these is no longer the folder that was first opened by that path."""
         for path in paths:
-            expected = self._inodes[path] if path else self.fs.fstat(self.root).st_ino
+            expected = self._inodes.get(path, -1) if path else self.fs.fstat(self.root).st_ino
             try:
                 handle = self.fs.open_path(self.absolute(path))
             except OSError as error:

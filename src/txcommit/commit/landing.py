@@ -34,6 +34,8 @@ def land_all(site: Site, steps: Sequence[Step]) -> None:
 def land(site: Site, step: Step) -> bool:
     """False, with nothing changed, where the file system has no exchange and no backup is made."""
     fs, folder = site.fs, site.folders.get(step.parent)
+    if step.place is Place.RESPELL or step.old.startswith("d"):
+        site.folders.release(step.path, respelling=step.place is Place.RESPELL)
     if step.place is Place.RESPELL:
         respell(site, step, step.name, step.spelling)
         return True

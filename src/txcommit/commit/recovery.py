@@ -169,6 +169,7 @@ def _force(site: Site, step: Step) -> None:
     fs, folder = site.fs, site.folders.find(step.parent)
     if folder is None:
         return
+    site.folders.release(step.path)
     finding = examine(site, step)
     facts = finding.facts
     if step.place is Place.RESPELL:

@@ -19,6 +19,7 @@ def undo_all(site: Site, steps: Sequence[Step], *, resumed: bool) -> None:
     """`resumed`: an earlier attempt may have restored a file and then failed to sync it."""
     for step in reversed(steps):
         step.leftovers = SUFFIXES
+        site.folders.release(step.path)
         for attempts_left in reversed(range(_ATTEMPTS_AGAINST_A_RACE)):
             try:
                 _undo(site, step, examine(site, step), resumed)
