@@ -286,6 +286,8 @@ class StagedTree:
     def move(self, source: str, destination: str) -> None:
         start = self._movable(source)
         end = self.locate(destination, follow=False, writing=True)
+        if end == start and self._respell_folders(start, source, destination):
+            end = self.locate(destination, follow=False, writing=True)
         if end.startswith(start + "/") and self.existing(start, source).kind == "folder":
             raise InvalidEdit(f"Cannot move {source!r} into itself.", paths=[start, end])
         if end != start and not start.startswith(end + "/"):
@@ -307,6 +309,22 @@ class StagedTree:
             self.put(placed[path], entry)
         for path in placed.values():
             self.check_link(path)
+
+    def _respell_folders(self, path: str, source: str, destination: str) -> bool:
+        """A move from `Src/a` to `src/a`, which is how git renames a folder, respells it."""
+        fs, root = self._snapshot.fs, self._snapshot.root
+        before, after = (names_in(fs, root, each, each)[1] for each in (source, destination))
+        names, respelled = path.split("/"), False
+        if not len(before) == len(after) == len(names):
+            return False
+        for depth in range(1, len(names)):
+            folder, wanted = "/".join(names[:depth]), after[depth - 1]
+            present = self.existing(folder, source).spelling or names[depth - 1]
+            asked = join(split(folder)[0], wanted)
+            if wanted not in (before[depth - 1], present) and self.same(folder, asked):
+                self.move(folder, asked)
+                respelled = True
+        return respelled
 
     def _check_free(self, path: str, given: str) -> None:
         if self.vacate(path) is not None:
