@@ -140,6 +140,9 @@ class Filler:
         stat = fs.stat(folder, name)
         if stat is None:
             raise conflict({path: "deleted"})
+        if entry.kind == "link" and not linked:
+            # Windows gives a target back with other slashes.
+            return stat, fingerprint.observe(fs, folder, name).fingerprint
         return stat, fingerprint.of_entry(entry)
 
     def _source(self, entry: Entry) -> tuple[Handle, str]:
@@ -213,7 +216,9 @@ class Filler:
         self, step: Step, entry: Entry, parent: Handle, name: str, path: str
     ) -> tuple[Stat, str]:
         fs = self._fs
-        fs.make_folder(parent, name, 0o777 if entry.mode is None else 0o700)
+        # Private until it has its origin's permissions. Without one, it is its folder's to give.
+        mode = 0o777 if entry.mode is None else 0o700 if entry.origin else entry.mode | 0o700
+        fs.make_folder(parent, name, mode)
         with Closing(fs, fs.open_folder(parent, name)) as folder:
             if entry.origin is not None:
                 # Before its files are made, which take their group and ACL from it.

@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import stat
+import sys
 import threading
 import time
 import unicodedata
@@ -13,6 +14,8 @@ from types import ModuleType
 
 from txcommit.fs.parallel import flush_all
 from txcommit.fs.protocol import Handle, Stat, Volume
+
+assert sys.platform != "win32"
 
 NAME_MAX_BYTES = 255
 # How file systems say that they lack a feature. rename(2) and fsync(2) use EINVAL for it.
@@ -182,6 +185,9 @@ class PosixFileSystem:
         except UnicodeEncodeError:
             return "the system cannot encode it"
         return f"it is longer than {NAME_MAX_BYTES} bytes" if size > NAME_MAX_BYTES else None
+
+    def kept_mode(self, mode: int) -> int:
+        return mode
 
     def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
         written = os.pwrite(file, data, offset)

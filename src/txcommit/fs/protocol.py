@@ -115,6 +115,9 @@ class FileSystem(Protocol):
     def check_name(self, name: str) -> str | None:
         """Why this system cannot give a file that name, or None if it can."""
 
+    def kept_mode(self, mode: int) -> int:
+        """The mode that a file shows once it is given this one. Windows keeps one bit."""
+
     # Changing a file. Nothing is durable before `sync`.
 
     def write(self, file: Handle, data: bytes, offset: int = 0) -> None:

@@ -250,6 +250,8 @@ class StagedTree:
         located = self.locate(path, follow=True, writing=True)
         entry = self.file(located, path)
         self.check_known(entry, whole=False)
+        if entry.origin is not None:
+            mode = self._snapshot.fs.kept_mode(mode)
         self.put(located, structs.replace(entry, mode=mode))
 
     def set_executable(self, path: str, executable: bool) -> None:

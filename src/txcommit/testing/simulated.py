@@ -149,6 +149,9 @@ class SimulatedFileSystem(Machine):
             return "this system reserves it or one of its characters"
         return None
 
+    def kept_mode(self, mode: int) -> int:
+        return mode
+
     # Changing a file.
 
     def write(self, file: Handle, data: bytes, offset: int = 0) -> None:
