@@ -33,7 +33,7 @@ from txcommit.models import (
     Resolution,
     ServerStatus,
 )
-from txcommit.staging.paths import StrPath, as_text, below
+from txcommit.staging.paths import StrPath, as_text, below, on_another_server
 
 if TYPE_CHECKING:
     from txcommit.checks.checker import Checker
@@ -145,6 +145,8 @@ class Host:
         """A new reader of a folder under the roots. A crash found there is recovered first."""
         self._check_open()
         given = as_text(root)
+        if all(on_another_server(each, given) for each in self._policy.roots):
+            raise OutsideAuthority(f"{given!r} is outside this host's roots.", paths=[given])
         with typed_errors("open", given):
             resolved = self._fs.resolve(given)
             self._check_authority(resolved, given)

@@ -10,6 +10,8 @@ StrPath = str | os.PathLike[str]
 
 MAX_PATH_CHARACTERS = 32_767
 MAX_DEPTH = 100
+# All that starts with two slashes, or with the kernel's prefix, and is not a local drive.
+_SHARE = re.compile(r"(?!//[?.]/[A-Z]:(?!.*/\.\.))(?://[?.]/UNC/|//|/\?\?/)([^/]*)", re.I | re.S)
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:|//")
 
 
@@ -39,6 +41,14 @@ def below(root: str, path: str) -> str | None:
     return path[len(prefix) :] if path.startswith(prefix) else None
 
 
+def on_another_server(root: str, text: str) -> bool:
+    """Even resolving such a path makes Windows log in to that server as the user."""
+    share = _SHARE.match(text.replace("\\", "/"))
+    if share is None or not _WINDOWS_ROOT.match(root):
+        return False
+    return not (root + "/").lower().startswith(f"//{share[1]}/".lower())
+
+
 def outside(given: str) -> OutsideAuthority:
     return OutsideAuthority(
         f"The path {given!r} leads outside the workspace.", paths=[given], action="fix_edit"
@@ -60,6 +70,8 @@ def _relative(fs: FileSystem, root: str, text: str, given: str) -> str:
     relative = below(root, text)
     if relative is not None:
         return relative
+    if on_another_server(root, text):
+        raise outside(given)
     # The root may go by another name, such as /tmp for /private/tmp. Only as much is resolved
     # as it takes to get inside, so that links in the workspace are still seen as links.
     names = text.split("/")
