@@ -26,6 +26,7 @@ class Folders:
         self.root = fs.open_path(root_path)
         self._open: OrderedDict[str, Handle] = OrderedDict()
         self._inodes: dict[str, int] = {}
+        self._away: dict[str, tuple[Handle, str]] = {}
 
     def close(self) -> None:
         self._forget()
@@ -35,8 +36,13 @@ class Folders:
         while self._open:
             self.fs.close(self._open.popitem()[1])
 
+    def divert(self, path: str, folder: Handle, name: str) -> None:
+        """Find the folder at this path under another name, until it is released."""
+        self._away[path] = folder, name
+
     def release(self, path: str, *, respelling: bool = False) -> None:
         """Before moving this path: Windows moves no folder while one under it is open."""
+        self._away.pop(path, None)
         if path not in self._inodes:
             return
         for each in [each for each in self._open if _is_under(each, path)]:
@@ -56,7 +62,8 @@ class Folders:
             self._open.move_to_end(path)
             return handle
         parent, name = split(path)
-        handle = self._open[path] = self.fs.open_folder(self.get(parent), name)
+        place = self._away.get(path) or (self.get(parent), name)
+        handle = self._open[path] = self.fs.open_folder(*place)
         if path not in self._inodes:
             self._inodes[path] = self.fs.fstat(handle).st_ino
         if len(self._open) > MAX_OPEN:

@@ -11,7 +11,7 @@ from txcommit.commit.journal import Journal
 from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
 from txcommit.commit.ledger import Logged
 from txcommit.commit.records import Place, Result
-from txcommit.commit.site import CAPTURED, Site, Step, decode_steps
+from txcommit.commit.site import CAPTURED, MOVED_OUT, Site, Step, decode_steps
 from txcommit.commit.survey import Finding, examine, look
 from txcommit.commit.table import Position, Verdict, decide, positions
 from txcommit.commit.tidying import Trust, secure_siblings, tidy
@@ -58,7 +58,12 @@ class Recovery:
         self.steps, self._unused = checked_steps(commit, guard)
 
     def judge(self) -> Judgement:
-        findings = [examine(self._site, step) for step in self.steps]
+        site = self._site
+        for step in self.steps:
+            # Caught between its two renames, a folder lies in a slot with all that is in it.
+            if step.place is Place.RESPELL and site.fs.stat(site.slots, step.slot + MOVED_OUT):
+                site.folders.divert(step.path, site.slots, step.slot + MOVED_OUT)
+        findings = [examine(site, step) for step in self.steps]
         found = positions([finding.facts for finding in findings], self.commit.prepared)
         return Judgement(findings, found, decide(found, self.commit.undoing))
 
