@@ -212,7 +212,7 @@ def test_a_new_file_inherits_its_folders_group_and_acl():
 def test_windows_cannot_move_a_file_that_another_program_holds():
     fs, root = machine({"/a": b"1"}, WINDOWS)
     held = OtherProgram(fs).hold_open("/a")
-    assert refusal(fs.rename, root, "a", root, "b") == errno.EBUSY
+    assert refusal(fs.rename, root, "a", root, "b") == errno.EAGAIN
     OtherProgram(fs).close(held)
     fs.rename(root, "A", root, "caf\u00e9")
     assert fs.stat(root, "CAFE\u0301")

@@ -234,6 +234,7 @@ SCENARIOS: dict[str, Scenario] = {
     "no exchange or hard links": committing(write("a"), move("b", "d/b"), platform=FAT),
     "no folder sync": committing(*_MIXED, platform=_lacking("folder_sync")),
     "windows": committing(write("a"), write("d/c"), delete("b"), platform=WINDOWS),
+    "windows, moved folder": committing(move("d", "n"), platform=WINDOWS),
     "windows, no key": committing(write("a"), key=None, platform=WINDOWS),
     "macos": committing(*_MIXED, platform=MACOS),
     "case-only rename": committing(move("a", "A"), write("b"), platform=MACOS),

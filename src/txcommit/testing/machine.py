@@ -43,14 +43,15 @@ class Platform:
     folds_names: bool = False
     """Names that differ only in letter case or Unicode normalisation are one name."""
     windows: bool = False
-    """`displace` works, and a file that another program holds open cannot be moved."""
+    """`displace` works, and neither a file that another program holds open can be moved, nor a
+    folder with anything open under it."""
     piece_bytes: int = 4096
     """A write reaches the disk in pieces of this size."""
 
 
 LINUX = Platform()
 MACOS = Platform(frozenset({"leases"}), folds_names=True)
-WINDOWS = Platform(frozenset({"exchange", "leases", "ownership"}), folds_names=True, windows=True)
+WINDOWS = Platform(frozenset({"exchange", "ownership"}), folds_names=True, windows=True)
 
 
 class OpenFile(NamedTuple):

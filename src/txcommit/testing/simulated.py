@@ -374,8 +374,9 @@ class SimulatedFileSystem(Machine):
     def _removable(self, folder: Handle, name: str) -> Serial:
         serial = self._existing(self.serial(folder), name)
         self._need(self.serial(folder), _WRITE)
-        is_shared = self.platform.windows and serial in self.held_by_others
-        if is_shared or self.disk.cached[serial].mount != self.mount(folder):
+        if self.platform.windows and self._is_held(serial):
+            raise refusal(errno.EAGAIN)
+        if self.disk.cached[serial].mount != self.mount(folder):
             raise refusal(errno.EBUSY)
         return serial
 
@@ -391,6 +392,14 @@ class SimulatedFileSystem(Machine):
             if self._holds(serial, target):
                 raise refusal(errno.EINVAL)
         return serial
+
+    def _is_held(self, serial: Serial) -> bool:
+        if serial in self.held_by_others:
+            return True
+        if not self.disk.cached[serial].entries:
+            return False
+        in_use = self.held_by_others | {file.serial for file in self.handles.values()}
+        return any(each != serial and self._holds(serial, each) for each in in_use)
 
     def _holds(self, folder: Serial, serial: Serial) -> bool:
         children = self.disk.cached[folder].entries.values()
