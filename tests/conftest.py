@@ -1,13 +1,24 @@
+import sys
+from pathlib import Path
+
 import pytest
 
 import txcommit
+
+if sys.platform != "linux":
+    # The rest need Linux's tools, signals, modes or mounts.
+    _PORTABLE = ("fs", "platforms")
+    collect_ignore = [
+        str(each) for each in Path(__file__).parent.iterdir() if each.name not in _PORTABLE
+    ]
 
 
 @pytest.fixture(autouse=True)
 def state(tmp_path_factory, monkeypatch):
     """The default state directory, for this test and its child processes alone."""
     home = tmp_path_factory.mktemp("state").resolve()
-    monkeypatch.setenv("XDG_STATE_HOME", str(home))
+    for variable in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
+        monkeypatch.setenv(variable, str(home))
     return home / "txcommit"
 
 

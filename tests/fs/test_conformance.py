@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.platforms.systems import WINE
 from txcommit.fs import native
 from txcommit.testing.machine import LINUX, MACOS, WINDOWS, Platform
 from txcommit.testing.simulated import SimulatedFileSystem
@@ -210,6 +211,8 @@ def test_replace_takes_the_name_and_respells(v):
     v.put("a", b"one")
     v.put("b", b"two")
     v.fs.replace(v.root, "a", v.root, "b")
+    if WINE and v.fs is native():
+        pytest.skip("under Wine 8, a rename to another spelling does nothing")
     v.fs.replace(v.root, "b", v.root, "B")
     assert (v.names(), v.get("B")) == (["B"], b"one")
 
@@ -246,7 +249,9 @@ def test_a_hard_link_is_a_second_name_for_one_file(v):
         v.fs.hard_link(v.root, "a", v.root, "b")
         with refused(errno.EEXIST):
             v.fs.hard_link(v.root, "a", v.root, "b")
-        v.fs.write(v.open("b", write=True), b"two")
+        file = v.fs.open_file(v.root, "b", write=True)
+        v.fs.write(file, b"two")
+        v.fs.close(file)
         assert (v.get("a"), v.fs.stat(v.root, "a").st_nlink) == (b"two", 2)
         v.fs.remove(v.root, "b")
     assert (v.names(), v.fs.stat(v.root, "a").st_nlink) == (["a"], 1)
