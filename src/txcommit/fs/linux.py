@@ -11,10 +11,10 @@ import struct
 import sys
 from collections.abc import Callable, Hashable
 
-from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported
-from txcommit.fs.protocol import Feature, Handle, Volume
-
 assert sys.platform == "linux"
+
+from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported  # noqa: E402
+from txcommit.fs.protocol import Feature, Handle, Volume  # noqa: E402
 
 _AT_FDCWD = -100
 _AT_EMPTY_PATH = 0x1000
