@@ -90,8 +90,11 @@ def test_a_write_in_the_instant_before_the_exchange_stays_in_its_file(root, file
         tx.write(name, "ours")
     with pytest.raises(txcommit.Conflict) as caught:
         tx.commit()
-    assert (caught.value.outcome, caught.value.preserved) == ("not_committed", ())
-    assert tree_of(root) == START | {"b": b"theirs"}
+    assert (caught.value.outcome, tree_of(root)) == ("not_committed", START | {"b": b"theirs"})
+    # And in a copy, since its writer may have read our version in the meantime.
+    assert [(root / path).read_bytes() for path in caught.value.preserved] == [b"theirs"]
+    status = txcommit.Host([root]).server_status(detail="full")
+    assert (status.recovery, status.preserved) == ((), caught.value.preserved)
 
 
 def test_a_write_in_the_way_of_a_rollback_is_set_aside_and_named(root, host):
@@ -102,7 +105,7 @@ def test_a_write_in_the_way_of_a_rollback_is_set_aside_and_named(root, host):
     tx.write("b", "ours")
     with pytest.raises(txcommit.Conflict) as caught:
         tx.commit()
-    (kept,) = caught.value.preserved
+    copy, kept = caught.value.preserved
     assert tree_of(root) == START | {"b": b"theirs"}
     assert (root / kept).read_bytes() == b"on top"
     (entry,) = host.server_status(detail="full").recovery
@@ -111,7 +114,7 @@ def test_a_write_in_the_way_of_a_rollback_is_set_aside_and_named(root, host):
     tx.commit()
     assert host.open(root).resolve(entry.id, "keep") == (kept,)
     status = host.server_status(detail="full")
-    assert (status.recovery, status.preserved) == ((), (kept,))
+    assert (status.recovery, set(status.preserved)) == ((), {copy, kept})
 
 
 def test_a_creation_never_replaces(root):

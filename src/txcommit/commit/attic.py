@@ -52,9 +52,7 @@ class Attic:
         """
         fs = self._fs
         token = fs.token()
-        kept_name = f"{commit_id}-{token}-{label(path)}"
-        if kept_name.endswith(_POINTER):
-            kept_name = kept_name.removesuffix(_POINTER) + "%2Eat"
+        kept_name = self._name(commit_id, token, path)
         with Closing(fs, open_private_path(fs, self.path)) as attic:
             # Without this barrier a crash could take the attic away, with all that is in it.
             fs.sync([fs.open_path(split_absolute(self.path)[0])])
@@ -75,6 +73,19 @@ class Attic:
             # Without this barrier a crash could put the bytes back among the slots, to be swept.
             fs.sync(fs.open_folder(each, ".") for each in (attic, folder))
             self.in_doubt = doubt
+
+    def keep_copy(self, data: bytes, path: str) -> None:
+        """Keep bytes that are also in their file. So nobody need act, and no entry asks them to."""
+        fs, token = self._fs, self._fs.token()
+        with Closing(fs, open_private_path(fs, self.path)) as attic:
+            write_private(fs, attic, token + _SEEN)
+            write_private(fs, attic, name := self._name(token, token, path), data)
+            self.kept[f"{self.path}/{name}"] = path
+
+    @staticmethod
+    def _name(commit_id: str, token: str, path: str) -> str:
+        name = f"{commit_id}-{token}-{label(path)}"
+        return name.removesuffix(_POINTER) + "%2Eat" if name.endswith(_POINTER) else name
 
     def acknowledge(self, commit_id: str) -> None:
         with Closing(self._fs, self._fs.open_path(self.path)) as attic, suppress(FileExistsError):

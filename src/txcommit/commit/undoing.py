@@ -5,9 +5,13 @@ Whatever is in the way is moved beside the slot, where `tidying` finds it.
 
 import errno
 from collections.abc import Sequence
+from contextlib import suppress
 
 from txcommit.commit import in_place
+from txcommit.commit.files import read_file
+from txcommit.commit.fingerprint import version_in
 from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots
+from txcommit.commit.plan import version_of
 from txcommit.commit.records import Place
 from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
 from txcommit.commit.survey import Finding, examine, look
@@ -46,7 +50,12 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
         return
     elif facts.action == "replace":
         if facts.at_path != "old":
+            theirs = _changed_bytes(site, step, finding, suffix)
             _put_back(site, step, finding, suffix)
+            if theirs:
+                # Their writer may have read our version meanwhile, and now write over its own.
+                with suppress(OSError):
+                    site.attic.keep_copy(theirs, step.path)
     elif facts.at_path == "missing":
         # The file may live on under another name, half written.
         site.set_aside(step, suffix)
@@ -54,6 +63,17 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
         if facts.at_path == "other":
             capture(site, step)
         in_place.write_old(site, step)
+
+
+def _changed_bytes(site: Site, step: Step, finding: Finding, suffix: str) -> bytes | None:
+    """What another program wrote to the file that we displaced."""
+    # Only a live rollback: that is when the writer is at work, and our version was there briefly.
+    if step.validated is None:
+        return None
+    if finding.facts.displaced != "foreign" or not finding.displaced.fingerprint.startswith("f"):
+        return None
+    data = read_file(site.fs, site.slot_folder(step), step.slot + suffix)
+    return None if version_of(data) == version_in(step.old) else data
 
 
 def _put_back(site: Site, step: Step, finding: Finding, suffix: str) -> None:
