@@ -1,6 +1,7 @@
 """Everything other than the commit itself that a user waits for."""
 
 import asyncio
+import compileall
 import difflib
 import os
 import shutil
@@ -226,6 +227,8 @@ def over_mcp(report, folder):
 
 
 def measure():
+    # As after an install. An editable one may have been kept from writing its bytecode.
+    compileall.compile_dir(os.path.dirname(txcommit.__file__), quiet=1)
     kind = available()[0]
     report = Report(
         f"Other interfaces, on {kind}", "Means.", ["Work", "Time", "Beside", "Its time", "Speed"]

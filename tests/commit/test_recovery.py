@@ -78,6 +78,14 @@ def test_a_live_host_recovers_another_processes_crash(root, tmp_path, host, work
     assert tree_of(root, skip=(".txcommit", "later")) == OLD
 
 
+@pytest.mark.parametrize("key", ["k", None])
+def test_edits_never_meet_half_of_a_crashed_commit(root, tmp_path, workspace, key):
+    plant(root, OLD)
+    crash(root, tmp_path / "another state", WRITE_ALL)
+    workspace.apply([{"op": "replace", "path": "a", "old": "old", "new": "our"}], key=key)
+    assert tree_of(root) == OLD | {"a": b"our a"}
+
+
 def test_a_read_only_host_reports_and_writes_nothing(root, tmp_path, state, crashed):
     before = everything_in(root), everything_in(state)
     with txcommit.Host([root], read_only=True) as host:

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from msgspec import Raw, structs
+from msgspec import Raw, Struct, structs
 
 from txcommit.commit.anchors import Anchors
 from txcommit.commit.attic import Attic
@@ -33,19 +32,19 @@ from txcommit.errors import (
 )
 from txcommit.fs import FileSystem
 
+LOCK_TIMEOUT_S = 10.0
+BUSY_TIMEOUT_S = 0.5
 _MANY_SLOTS = 500
 _NO_FILES = Raw(encode([]))
 
 
-@dataclass(frozen=True)
-class Waits:
-    lock_s: float = 10.0
-    busy_s: float = 0.5
+class Waits(Struct, frozen=True):
+    lock_s: float = LOCK_TIMEOUT_S
+    busy_s: float = BUSY_TIMEOUT_S
     """For another program to close a file, or for an overlapping commit to end."""
 
 
-@dataclass
-class Request:
+class Request(Struct):
     plan: Plan
     key: bytes | None = None
     digest: str = ""

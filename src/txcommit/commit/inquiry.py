@@ -79,19 +79,35 @@ def journal_entry_id(root: str) -> str:
 
 
 def earlier_commit(engine: Engine, key: bytes) -> KeyRecord | None:
-    """A quick look without the lock. Only a find is certain."""
-    with suppress(OSError, TxCommitError), Control(engine.fs, engine.control_path) as control:
-        ledger = control.read_ledger()
-        if ledger is not None and ledger.clean:
-            return find_key(engine.fs, control.folder, ledger, key)
+    """Takes the lock only to wait out a commit that is under way, or to recover one.
+
+    Only a find is certain: the commit looks again under the lock.
+    """
+    with suppress(OSError, TxCommitError):
+        clean, record = _look_without_lock(engine, key)
+        return record if clean else outcome(engine, key, None, may_recover=True)[1]
     return None
+
+
+def _look_without_lock(engine: Engine, key: bytes) -> tuple[bool, KeyRecord | None]:
+    """Whether the journal is at rest, and what it then says of the key."""
+    try:
+        with Control(engine.fs, engine.control_path) as control:
+            ledger = control.read_ledger()
+            if ledger is None or not ledger.clean:
+                return ledger is None, None
+            return True, find_key(engine.fs, control.folder, ledger, key)
+    except FileNotFoundError:
+        return True, None
+    except (OSError, TxCommitError):  # A live commit can look like damage from here.
+        return False, None
 
 
 def outcome(
     engine: Engine, key: bytes, sent_at_ns: int | None, *, may_recover: bool
 ) -> tuple[Outcome, KeyRecord | None]:
     """Waits for a commit that is under way, since it may be this key's."""
-    record = earlier_commit(engine, key)
+    record = _look_without_lock(engine, key)[1]
     try:
         with Control(engine.fs, engine.control_path) as control:
             if record is None:

@@ -2,7 +2,8 @@
 
 import errno
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from txcommit.commit import in_place
 from txcommit.commit.fingerprint import Seen, version_in
@@ -23,8 +24,7 @@ Guard = Callable[[str], None]
 """Raises unless this host may change the path, which comes from a record and may be anything."""
 
 
-@dataclass
-class Judgement:
+class Judgement(Struct):
     findings: list[Finding]
     positions: list[Position]
     verdict: Verdict

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from msgspec import Raw, Struct
 
@@ -87,8 +86,7 @@ def parents(steps: Iterable[Step]) -> list[str]:
     return list(dict.fromkeys(step.parent for step in steps))
 
 
-@dataclass
-class Site:
+class Site(Struct):
     """Made only for the holder of the lock, or for a look that changes nothing."""
 
     fs: FileSystem

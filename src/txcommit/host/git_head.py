@@ -2,7 +2,8 @@
 
 import os
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from txcommit.commit.files import Closing, folders_above, read_file, split_absolute
 from txcommit.commit.folders import GONE
@@ -17,8 +18,7 @@ _COMMIT_PREFIX = re.compile(r"[0-9a-f]{7,64}")
 _MAX_SYMBOLIC_DEPTH = 5
 
 
-@dataclass(frozen=True)
-class Head:
+class Head(Struct, frozen=True):
     git_dir: str
     value: str
     """A reference's full name, or a commit where HEAD is detached."""

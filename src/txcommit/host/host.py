@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from txcommit.commit.engine import Waits
+from txcommit.commit.engine import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S, Waits
 from txcommit.commit.files import typed_errors
 from txcommit.errors import (
     InvalidConfig,
@@ -67,8 +67,8 @@ class Host:
         for_user: bool = False,
         limits: Limits = _DEFAULT_LIMITS,
         history: HistoryLimits | bool | None = _DEFAULT_HISTORY,
-        lock_timeout: float = Waits.lock_s,
-        busy_timeout: float = Waits.busy_s,
+        lock_timeout: float = LOCK_TIMEOUT_S,
+        busy_timeout: float = BUSY_TIMEOUT_S,
         fs: FileSystem | None = None,
     ) -> None:
         self._fs = fs = fs or native()

@@ -10,7 +10,6 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
@@ -54,8 +53,7 @@ def decode_owner(data: bytes) -> OwnerRecord:
     return record
 
 
-@dataclass
-class Found:
+class Found(Struct):
     """An owner record in the state directory."""
 
     name: str

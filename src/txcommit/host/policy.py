@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from txcommit.errors import (
     Conflict,
@@ -63,8 +64,7 @@ def _matcher(patterns: Sequence[str]) -> Callable[[str], bool] | None:
         raise InvalidConfig(f"A pattern in {list(patterns)!r} is not valid: {error}") from error
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True, dict=True):
     roots: tuple[str, ...]
     state_dir: str
     protect: tuple[str, ...] = ()

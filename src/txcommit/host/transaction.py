@@ -1,21 +1,20 @@
 """A draft that can be committed."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
+from msgspec import Struct
+
 from txcommit.checks.run import Checkpoint, CheckRun
 from txcommit.commit import inquiry
-from txcommit.commit.control import Control
 from txcommit.commit.engine import Engine, Request, same_request
 from txcommit.commit.files import typed, typed_errors
-from txcommit.commit.journal import find_key
 from txcommit.commit.plan import Plan, Summary
-from txcommit.commit.records import KeyRecord, encode_key, to_receipt
-from txcommit.errors import DigestMismatch, InvalidEdit, LimitExceeded, NotApproved, TxCommitError
+from txcommit.commit.records import encode_key, to_receipt
+from txcommit.errors import DigestMismatch, InvalidEdit, LimitExceeded, NotApproved
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import check_head, current_head
 from txcommit.host.policy import Policy, WorkspaceRules
@@ -43,19 +42,7 @@ def checked_key(key: str) -> bytes:
     return encode_key(key)
 
 
-def _committed_before(engine: Engine, key: bytes) -> KeyRecord | None:
-    """Takes the lock only to wait out a commit that is under way, or was cut short."""
-    with suppress(OSError, TxCommitError), Control(engine.fs, engine.control_path) as control:
-        ledger = control.read_ledger()
-        if ledger is not None and ledger.clean:
-            return find_key(engine.fs, control.folder, ledger, key)
-        if ledger is not None:
-            return inquiry.outcome(engine, key, None, may_recover=True)[1]
-    return None
-
-
-@dataclass(frozen=True)
-class Context:
+class Context(Struct, frozen=True):
     """What a host lends to the transactions of one workspace."""
 
     engine: Engine
@@ -103,9 +90,9 @@ class Transaction(Draft):
 
     def apply(self, edits: Edits) -> None:
         """Stage edits given as data, each as one revision. If one fails, none stays."""
-        self.stage_parsed(parse_edits(edits))
+        self._stage_parsed(parse_edits(edits))
 
-    def stage_parsed(self, edits: list[Edit]) -> None:
+    def _stage_parsed(self, edits: list[Edit]) -> None:
         with self._mutex:
             self._check_open()
             revision, undone = self.revision, list(self._undone)
@@ -238,7 +225,7 @@ class Transaction(Draft):
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
             judged = digest is not None or self._context.approve is not None or self._context.gated
-            if judged and (earlier := _committed_before(engine, request.key)) is not None:
+            if judged and (earlier := inquiry.earlier_commit(engine, request.key)) is not None:
                 return self._finish(to_receipt(same_request(earlier, request.digest)))
         self._judge(plan, plan.summary, digest)
         try:

@@ -1,6 +1,7 @@
 """One reader's view of one folder under a host."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 from txcommit.checks.run import Checkpoint, CheckRun
@@ -67,11 +68,15 @@ class Workspace:
         parsed = parse_edits(edits)
         self._context.check_host_open()
         self._context.policy.check_may_write()
-        if key is not None and (earlier := self._replay(key, parsed, wait=False)):
+        # Either way a crash is recovered first, or the edits would meet half a commit.
+        if key is None:
+            with suppress(OSError, TxCommitError):
+                self._engine.recover(0)
+        elif earlier := self._replay(key, parsed, wait=False):
             return earlier
         try:
             transaction = self.begin()
-            transaction.stage_parsed(parsed)
+            transaction._stage_parsed(parsed)
             return transaction.validate_and_commit(
                 key=key, digest=digest, expected_head=expected_head, checkpoint=checkpoint
             )

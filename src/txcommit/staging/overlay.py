@@ -1,9 +1,8 @@
 """Staged entries over a snapshot, what they rely on, and the way back from each revision."""
 
 import enum
-from dataclasses import dataclass, field
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from txcommit.commit.plan import Entry, join, split
 from txcommit.errors import LimitExceeded
@@ -22,15 +21,14 @@ Staged = Entry | None | _Unstaged
 """None is a deletion."""
 
 
-@dataclass(slots=True)
-class Log:
+class Log(Struct):
     """How to take one revision back."""
 
-    before: dict[str, Staged] = field(default_factory=dict)
-    deltas: dict[str, delta.Delta] = field(default_factory=dict)
+    before: dict[str, Staged] = {}
+    deltas: dict[str, delta.Delta] = {}
     """For entries in `before` whose data was taken out, against the entry that followed."""
-    relied: list[str] = field(default_factory=list)
-    released: dict[str, tuple[Entry | None, frozenset[str] | None]] = field(default_factory=dict)
+    relied: list[str] = []
+    released: dict[str, tuple[Entry | None, frozenset[str] | None]] = {}
 
 
 class Overlay:
