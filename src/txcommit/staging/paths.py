@@ -84,6 +84,8 @@ def _relative(fs: FileSystem, root: str, text: str, given: str) -> str:
 
 def check_recorded(fs: FileSystem, path: str) -> None:
     """A path from a record must already be in its checked form."""
+    if path.count("/") > MAX_DEPTH:
+        raise LimitExceeded(f"The path {path[:80]!r}... is more than {MAX_DEPTH} folders deep.")
     for name in as_text(path).split("/"):
         if name in ("", ".", "..") or fs.check_name(name):
             raise outside(path)
