@@ -44,7 +44,7 @@ class Ledger(Struct):
 
     def add(self, frame: Frame) -> None:
         commit = self.unfinished
-        if self.clean:
+        if frame.start != self.last_frame.end:
             raise damaged(f"a frame follows a trailer at byte {frame.start}")
         match frame.kind, commit:
             case Kind.CLEAN, None:
