@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from msgspec import structs
 
 from txcommit.commit.plan import Entry, FileChange, Summary, version_of
-from txcommit.errors import Conflict
+from txcommit.errors import Conflict, InvalidPath
 from txcommit.models import ChangeKind
 from txcommit.staging.tree import NEW_FOLDER, StagedTree
 
@@ -69,7 +69,10 @@ class Carrier:
             )
 
     def _locate(self, path: str) -> str:
-        return self._tree.locate(path, follow=False, writing=True)
+        located = self._tree.locate(path, follow=False, writing=True)
+        if not located:
+            raise InvalidPath(f"{path!r} is the workspace itself.", paths=[path])
+        return located
 
     def _take(self, file: FileChange) -> Entry | None:
         """Remove the file from where it was, and return what is to be at its path."""
