@@ -138,9 +138,9 @@ class Race:
                 self._attempt(self.counts["attempts"])
                 if self._shared[_WRITTEN] > self._checked:
                     self._check_lines(self.counts["attempts"])
-            entries = host.server_status(detail="full").recovery
-        assert {entry.state for entry in entries} <= {"preserved"}
-        assert sorted(path for entry in entries for path in entry.preserved) == sorted(self._named)
+            status = host.server_status(detail="full")
+        assert {entry.state for entry in status.recovery} <= {"preserved"}
+        assert sorted(status.preserved) == sorted(self._named)
         return self.counts
 
     def _attempt(self, number):

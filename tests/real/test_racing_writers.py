@@ -34,7 +34,6 @@ def test_a_committer_that_only_checks_and_renames_is_caught(root, state, writer)
         Race(root, state, WRITERS[writer], check_then_rename).run()
 
 
-@pytest.mark.xfail(strict=True, reason="a rollback keeps no copy of the changed file it puts back")
 @pytest.mark.parametrize("paths", [["f"], ["f", "g"]], ids=["one_file", "many_files"])
 def test_a_writer_that_read_a_rolled_back_commit_loses_no_line(root, state, paths):
     """It reads, adds a line and rewrites, twice. Its second read falls between our exchanges."""

@@ -15,6 +15,7 @@ from txcommit.commit import (
     folders,
     journal,
     landing,
+    lock,
     protocol,
     recorders,
     recovery,
@@ -368,7 +369,7 @@ def retry(history):
 
 
 HISTORY_CHECKS = {
-    "lock": (control, "wait_for_lock", always(True), rival),
+    "lock": (lock, "wait_for_lock", always(True), rival),
     "keys": (engine, "find_key", nothing, retry),
     "key's request": (engine, "same_request", lambda record, _: record.receipt, retry),
     "protection": (
