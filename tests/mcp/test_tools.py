@@ -80,6 +80,26 @@ def test_a_dry_run_shows_the_diff_and_its_digest_binds_the_commit(client, root):
     assert client.refused("commit_files", edits=[write("b")], key="k")["code"] == "KeyReused"
 
 
+def test_a_dry_run_looks_its_key_up(client, root):
+    edits = [{"op": "create", "path": "a"}]
+    done = client("commit_files", edits=edits, key="k")
+    assert client("commit_files", edits=edits, key="k", dry_run=True) == done
+    error = client.refused("commit_files", edits=[write("b")], key="k", dry_run=True)
+    assert error["code"] == "KeyReused"
+
+
+def test_a_dry_run_compares_the_digest_and_the_head(connect, root):
+    git(root, "init", "--initial-branch=main")
+    client = connect(command("false"), mode="confirm")
+    before, dry = everything_in(root), {"edits": [write("a")], "dry_run": True}
+    done = client("commit_files", **dry)
+    right = {"digest": done["preview"]["digest"], "expected_head": "main", "key": "k"}
+    assert client("commit_files", **dry, **right) == done
+    assert client.refused("commit_files", **dry, digest="0" * 64)["code"] == "DigestMismatch"
+    assert client.refused("commit_files", **dry, expected_head="other")["code"] == "HeadMoved"
+    assert everything_in(root) == before
+
+
 def test_the_expected_head_is_checked(client, root):
     git(root, "init", "--initial-branch=main")
     error = client.refused("commit_files", edits=[write("a")], expected_head="other")

@@ -30,7 +30,10 @@ _Head = Annotated[
 _Digest = Annotated[
     str | None, Field(description="From a preview: refuse unless the change is exactly that one.")
 ]
-_DryRun = Annotated[bool, Field(description="Only show the diff. No check runs.")]
+_DryRun = Annotated[
+    bool,
+    Field(description="Only show the diff, or the receipt if `key` has committed. No check runs."),
+]
 _From = Annotated[int, Field(alias="from", ge=0, description="The `next_from` of the page before.")]
 _Wait = Annotated[
     float, Field(ge=0, le=300, description="How long to wait for the checks to finish.")

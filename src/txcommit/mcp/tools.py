@@ -10,6 +10,7 @@ from mcp.types import ToolAnnotations
 
 from txcommit import (
     CheckReport,
+    DigestMismatch,
     InvalidEdit,
     LimitExceeded,
     LogPage,
@@ -110,12 +111,27 @@ def read_file(session: Session, asked: arguments.ReadFile) -> results.FilePage:
     return page
 
 
+def _rehearse(workspace: Workspace, asked: arguments.Committing, edits: Any) -> results.Committed:
+    if asked.key is not None and (earlier := workspace.replay(asked.key, edits)):
+        return results.Committed("committed", earlier)
+    transaction = workspace.begin()
+    transaction.apply(edits)
+    preview = transaction.preview()
+    if asked.digest not in (None, preview.digest):
+        raise DigestMismatch(
+            "These edits do not make the change that has that digest. Nothing was committed. "
+            "Leave `digest` out to see what they make now."
+        )
+    if asked.expected_head is not None:
+        # A commit of nothing, with no key, compares the head and writes nothing.
+        workspace.begin().commit(expected_head=asked.expected_head)
+    return results.Committed("not_committed", preview=_changes(preview, 0))
+
+
 def _commit(session: Session, asked: arguments.Committing, edits: Any) -> results.Committed:
     workspace = session.workspace(asked.workspace)
     if asked.dry_run:
-        transaction = workspace.begin()
-        transaction.apply(edits)
-        return results.Committed("not_committed", preview=_changes(transaction.preview(), 0))
+        return _rehearse(workspace, asked, edits)
     _ask_about(workspace)
     receipt = workspace.apply(
         edits,
