@@ -32,6 +32,13 @@ CASES = [
     ("a.py", "x = 'open\n", "\n\nx = 'open\n", None),
     ("a.py", "f(\n    a b,\n    c,\n)\n", "f(\n    a b,\n    d,\n    e,\n)\n", None),
     ("a.py", "if a b:\n    c\nelse:\n    d\n", "if a b:\n    e\nelse:\n    f\n", None),
+    ("a.py", "if a = 1:\n    b = 1\n", "if a = 1:\n    b = = 1\n", 2),
+    ("a.py", "def f(:  # old\n    b = 1\n", "def f(:  # old\n    b = 1 +\n", 2),
+    ("a.py", "def f(:\n    print 'a'\n", "def f():\n    print 'a'\n", None),
+    ("a.py", "def f(:\n    pass\n", "def f(:\n    return 1\n", None),
+    ("a.py", "match a b:\n    case 1: pass\n", "match a b:\n    case 2: pass\n", None),
+    ("a.py", "try:\n    a\nexcept A, e:\n    b\n", "try:\n    a\nexcept A, e:\n    b c\n", 4),
+    ("a.py", "def f(:\n    # a\nb = 1\n", "def f(:\n    # c\nb = 1\n", None),
     ("a.py", PRINTS, PRINTS.replace("print 'line 0'", "print()"), None),
     ("a.py", PRINTS, "x = = 1\n" + PRINTS, 1),
     ("a.json", None, '{"a": [1, "NaN", ' + "9" * 5000 + "]}", None),
@@ -45,6 +52,11 @@ CASES = [
     ("a.json", JSONC, JSONC.replace('"a": 1', '"a": 2,\n  "c": 3'), None),
     ("a.json", JSONC, JSONC.replace('"a": 1,', '"a": 1'), 4),
     ("a.json", JSONC, JSONC.replace('"a": 1', '"a": yes'), 3),
+    ("a.json", "", '{"a":\n', 1),
+    ("a.json", '{"a": 1\n', '{"a": 1, "b": [2\n', 1),
+    ("a.json", '{"a": 1,\n"b": 2\n', '{"a": 3,\n"b": 2\n\n', None),
+    ("a.json", '{"a": True,\n"b": None}', '{"a": true,\n"b": None}', None),
+    ("a.json", "{'a': 1,\n\"b\": 2}", "{'a': 1,\n\"b\": [2}", 2),
     ("a.toml", None, codecs.BOM_UTF8 + b"[a]\r\nb = 1\r\n", None),
     ("a.toml", None, "a = 1\na = 2\n", 2),
     ("a.toml", None, "a = [\n", 2),
@@ -73,7 +85,8 @@ def test_a_pass_says_that_an_old_error_remains(checked, root):
     tx.move("a.py", "lib/b.py")
     (result,) = tx.validate().results
     assert result.state == "passed"
-    assert "'lib/b.py' still has an old one" in result.reason
+    assert "'lib/b.py' still has an old one, at line 2" in result.reason
+    assert "not fully checked" in result.reason
 
 
 def test_an_error_may_move_to_another_file(checked, root):

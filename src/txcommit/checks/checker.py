@@ -245,7 +245,12 @@ def _parse(
             log.write(f"{path!r}, line {problem.line}: {problem.message}{remark}\n")
     if introduced:
         path, problem = introduced[0]
-        return False, f"{path!r}, line {problem.line}: {problem.message}."
+        stop = "" if problem.message.endswith(("?", ".")) else "."
+        return False, f"{path!r}, line {problem.line}: {problem.message}{stop}"
     if inherited:
-        return True, f"No new error was found, but {inherited[0][0]!r} still has an old one."
+        path, problem = inherited[0]
+        return True, (
+            f"No new error was found, but {path!r} still has an old one, at line {problem.line}. "
+            "An old error can hide new ones, so the change is not fully checked."
+        )
     return True, None

@@ -5,6 +5,7 @@ text is patched up at each error and parsed again. Old and new text get the same
 error is known by its message and the text around it, wherever that has moved.
 """
 
+import ast
 import json
 import re
 import tomllib
@@ -24,7 +25,9 @@ _CONTEXT_CHARACTERS = 40
 _SOURCE_NAME = "<txcommit check>"
 _POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _NUMBERS = re.compile(r"(?<=line )\d+|(?<=position )[\d-]+")
+_PYTHON_HEADER = re.compile(r"(?!\s*match\b)[^#]*:\s*(?:#.*)?")
 _JSON_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_JSON_WORD = re.compile(r"""'[^'\n]*'|[^\s,:\[\]{}"]+""")
 _JSON_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
 
@@ -52,19 +55,28 @@ def _indent(line: str) -> str:
 def _python(data: bytes) -> Iterator[Problem]:
     # The host's own filters might print a warning about this source, or make an error of it.
     warnings.filterwarnings("ignore", module=_SOURCE_NAME)
-    lines = decode_source(data).split("\n")
+    return _python_lines(decode_source(data).split("\n"), 0)
+
+
+def _python_lines(lines: list[str], flags: int) -> Iterator[Problem]:
     patched: set[int] = set()
     while True:
         try:
-            compile("\n".join(lines), _SOURCE_NAME, "exec", dont_inherit=True)
+            compile("\n".join(lines), _SOURCE_NAME, "exec", flags, dont_inherit=True)
         except SyntaxError as error:
             at = min(error.lineno or 1, len(lines)) - 1
+            is_header = False
             if at not in patched:
                 yield _problem(error.msg, lines, at + 1, error.offset or 0)
+                is_header = _PYTHON_HEADER.fullmatch(lines[at]) is not None
             elif (at := _enclosing(lines, at)) < 0:
                 return
             patched.add(at)
-            _blank_block(lines, at)
+            body = _blank_block(lines, at)
+            first = next((line for line in body if line.strip()[:1] not in ("", "#")), "")
+            if is_header and _indent(first):
+                # Parsed and not compiled: out of its place, `return` or `break` would be an error.
+                yield from _python_lines([""] * at + ["if 1:", *body], ast.PyCF_ONLY_AST)
         else:
             return
 
@@ -75,15 +87,20 @@ def _enclosing(lines: list[str], at: int) -> int:
     return next((i for i in above if lines[i].strip() and len(_indent(lines[i])) < depth), -1)
 
 
-def _blank_block(lines: list[str], at: int) -> None:
-    """Put a statement that an `else` may follow in place of this line and what hangs from it."""
-    indent = _indent(lines[at])
+def _blank_block(lines: list[str], at: int) -> list[str]:
+    """Put a statement that an `else` may follow in place of this line and what hangs from it.
+
+    Returns what hung from it.
+    """
+    indent, body = _indent(lines[at]), []
     lines[at] = indent + "if 1: pass"
     for below in range(at + 1, len(lines)):
         rest = lines[below].lstrip()
         if rest and rest[0] not in ")]}#" and len(_indent(lines[below])) <= len(indent):
             break
+        body.append(lines[below])
         lines[below] = ""
+    return body
 
 
 def _text(data: bytes) -> str:
@@ -97,7 +114,12 @@ def _json(data: bytes) -> Iterator[Problem]:
         try:
             _parse_json(text)
         except json.JSONDecodeError as error:
-            yield _problem(error.msg, text.split("\n"), error.lineno, error.colno)
+            # What is cut off is known by its last text, or every such error would be the same.
+            lines = text.rstrip().split("\n")
+            if error.lineno > len(lines):
+                yield _problem(error.msg, lines, len(lines), len(lines[-1]))
+            else:
+                yield _problem(error.msg, lines, error.lineno, error.colno)
             text = _patched_json(text, error)
         else:
             return
@@ -113,7 +135,7 @@ def _parse_json(text: str) -> None:
 
 
 def _patched_json(text: str, error: json.JSONDecodeError) -> str | None:
-    """Past a comment, or a comma too many or too few. After any other error it stops."""
+    """Past a comment, a comma too many or too few, or a badly quoted word. Elsewhere it stops."""
     before, rest = text[: error.pos], text[error.pos :]
     if comment := _JSON_COMMENT.match(rest):
         return before + "\n" * comment[0].count("\n") + rest[comment.end() :]
@@ -123,6 +145,9 @@ def _patched_json(text: str, error: json.JSONDecodeError) -> str | None:
         return before + rest[1:]
     if rest.startswith('"') and error.msg == "Expecting ',' delimiter":
         return f"{before},{rest}"
+    wants_word = error.msg.startswith(("Expecting value", "Expecting property name"))
+    if wants_word and (word := _JSON_WORD.match(rest)):
+        return f'{before}""{rest[word.end() :]}'
     return None
 
 
