@@ -168,6 +168,24 @@ def test_errors_say_where_to_look(patched):
         patched(A, "\x1b[1mdiff --git a/f b/f\x1b[m\n")
 
 
+@cases(
+    [
+        ("cut in context", ABC, diff(*SWAP, "@@ -2,2 +2,3 @@", " b"), "InvalidPatch"),
+        ("cut in context", ABC, diff(*SWAP, "@@", " b", " c"), "InvalidPatch"),
+        ("cut in context", ABC, diff("@@", " a", "@@", "-c", "+d"), f(b"a\nb\nd\n")),
+        ("spaces after", ABC, diff(*SWAP, "    "), f(b"b\nb\nc\n")),
+        ("spaces after", ABC, diff(*SWAP, "  ", "@@ -3 +3 @@", "-c", "+d"), f(b"b\nb\nd\n")),
+        ("spaces after", TWO, diff(*SWAP, "    ", *OTHER), BOTH),
+        ("spaces after", A, raw("--- a/f\n+++ b/f\n@@\n-a\n+b\n    "), B),
+        ("spaces after", {}, patch("--- /dev/null", "+++ b/f", "@@ -0,0 +1 @@", "+a", "  "), A),
+        ("spaces within", ABC, patch(*GIT, *SWAP, "  ", "- c"), "InvalidPatch"),
+        ("spaces within", f(b"a\n  \nc\n"), diff(*SWAP, "   ", "-c"), f(b"b\n  \n")),
+    ]
+)
+def test_where_a_hunk_ends(begin, before, call, expected):
+    check(begin, before, call, expected)
+
+
 def test_a_long_hunk_finds_its_place_among_repeated_lines(patched):
     context = " x\n" * 20_000
     patch = f"--- f\n+++ f\n@@ -1 +1 @@\n{context}-y\n{context}"

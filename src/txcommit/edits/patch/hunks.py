@@ -17,8 +17,8 @@ _FIRST_BYTE = itemgetter(0)
 _AFTER_SIGN = itemgetter(slice(1, None))
 
 
-def read_hunk(reader: Reader, file: FilePatch) -> tuple[Hunk, bool]:
-    """The next hunk, and whether it stops as one that was cut off would."""
+def read_hunk(reader: Reader, file: FilePatch) -> tuple[Hunk, str]:
+    """The next hunk and, if it stops as one that was cut off would, what shows that."""
     is_strict = file.has_index
     header_at = reader.at
     header = _HEADER.match(reader.line)
@@ -49,7 +49,10 @@ def read_hunk(reader: Reader, file: FilePatch) -> tuple[Hunk, bool]:
         while reader.get(end - hunk.loose_lines - 1) in BLANK:
             hunk.loose_lines += 1
     is_short = len(hunk.old) < old_count or len(hunk.new) < new_count
-    return hunk, is_short and not hunk.signs.endswith(b" ")
+    if is_short and not hunk.signs.endswith(b" "):
+        return hunk, "has fewer lines than its header counts"
+    stops_in_context = not (hunk.counts_are_right or hunk.signs.strip(b" "))
+    return hunk, "stops before it changes a line" * stops_in_context
 
 
 def make_hunk(
@@ -58,7 +61,11 @@ def make_hunk(
     raw = reader.lines[start:end]
     signs = bytes(map(_FIRST_BYTE, raw))
     if not signs:
-        raise reader.invalid("the hunk has no lines. Send the whole patch.", header_at)
+        raise reader.invalid(
+            "the hunk has no lines. Send the whole patch, and start every line of a hunk with a "
+            "space, '+' or '-'.",
+            header_at,
+        )
     lines = list(map(_AFTER_SIGN, raw))
     if b"\n" in signs or b"\r" in signs:
         lines = [full if full in BLANK else rest for full, rest in zip(raw, lines, strict=True)]
@@ -107,7 +114,10 @@ def _natural_end(reader: Reader, start: int, counted: int | None) -> int:
         if end == counted and is_signature(reader, at):
             break
         at += 1
-        if line not in BLANK or at == counted:
+        # Editors and indented string literals leave spaces on the empty line after a patch.
+        is_after = end == counted or (reader.ends_mid_line and not reader.get(at))
+        is_gap = line in BLANK or (is_after and line.isspace() and line[1:] not in BLANK)
+        if not is_gap or at == counted:
             end = at
     return end
 

@@ -51,7 +51,7 @@ class _Parser:
         # After a hunk, what looks like a diff line may be one that has come adrift.
         self._follows_hunk = False
         self._is_set_off = False
-        self._looks_cut_off = False
+        self._sign_of_cut = ""
         self._has_seen_index = False
 
     def parse(self) -> list[list[FilePatch]]:
@@ -72,10 +72,10 @@ class _Parser:
                 "The text holds no patch. Send a unified diff with '--- a/NAME' and '+++ b/NAME' "
                 "lines, a git diff, or a '*** Begin Patch' envelope."
             )
-        if self._looks_cut_off or self._fence_has_diff:
+        if self._sign_of_cut or self._fence_has_diff:
             why = "its ``` fence is not closed"
-            if self._looks_cut_off:
-                why = "its last hunk has fewer lines than its header counts"
+            if self._sign_of_cut:
+                why = f"its last hunk {self._sign_of_cut}"
             raise reader.invalid(f"the patch looks cut off: {why}. Send all of it.")
         for hunk in commits[-1][-1].hunks[-1:]:
             # Unless its empty lines are in the file, the last hunk was cut off.
@@ -111,7 +111,7 @@ class _Parser:
         elif line.startswith((b"+", b"-")):
             if is_adrift(line) or not self._is_set_off:
                 raise reader.invalid(_STRAY)
-        elif line in BLANK:
+        elif line in BLANK or (line.isspace() and not reader.get(reader.at + 1)):
             self._is_set_off |= self._hunk_is_whole() and not self._in_fence
         elif line.startswith(_BETWEEN_FILES):
             self._is_set_off = True
@@ -135,7 +135,7 @@ class _Parser:
             file, needs_content = FilePatch(), True
             read_labels(reader, file)
         has_labels = reader.get(reader.at - 1).startswith(b"+++ ")
-        self._looks_cut_off = False
+        self._sign_of_cut = ""
         if reader.line.rstrip() == b"GIT binary patch":
             read_binary(reader, file, self._max_file_bytes)
         else:
@@ -157,7 +157,8 @@ class _Parser:
         reader = self._reader
         while True:
             at = reader.at
-            while reader.get(at) in BLANK:
+            # Before the first hunk, a line of spaces may be its context.
+            while reader.get(at) in BLANK or (file.hunks and reader.get(at).isspace()):
                 at += 1
             line = reader.get(at)
             lacks_header = (
@@ -169,5 +170,5 @@ class _Parser:
             if not (line.startswith(b"@@") or lacks_header):
                 return
             reader.at = at
-            hunk, self._looks_cut_off = read_hunk(reader, file)
+            hunk, self._sign_of_cut = read_hunk(reader, file)
             file.hunks.append(hunk)
