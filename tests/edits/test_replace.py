@@ -59,6 +59,26 @@ def test_no_match_shows_the_nearest_passage(begin, old, line, nearest):
     assert f"{line}: {nearest.splitlines(True)[0]!r}" in caught.value.message
 
 
+@pytest.mark.parametrize(
+    ("data", "old", "told"),
+    [
+        (
+            "a\ncafe\u0301\n",
+            "a\ncaf\xe9",
+            r"2 the file has 'cafe\u0301' where the edit has 'caf\xe9'",
+        ),
+        ("x" * 300 + "1\n", "x" * 300 + "2\n", f"where the edit has ...'{'x' * 40}2'"),
+        ("x = f(\n  one,\n)\n", "f(\n  ones,\n)", "At line 2 the file has '  one,'"),
+        ("one\ntwo\n", "one\ntwo\nthree\n", r"the edit goes on with 'three\n'"),
+    ],
+)
+def test_no_match_points_at_a_difference_that_the_passage_does_not_show(begin, data, old, told):
+    tx, _ = begin(f(data.encode()))
+    with pytest.raises(NoMatch) as caught:
+        tx.replace("f", old, "")
+    assert told in caught.value.message
+
+
 def test_errors_stay_small_and_free_of_control_characters(begin):
     tx, _ = begin(f((b"\x1b[2J\xff" + b"x" * 5000 + b"\n") * 200))
     with pytest.raises(AmbiguousMatch, match=r"lines 1, 2, .* and more") as many:

@@ -10,6 +10,7 @@ MAX_LISTED = 20
 _MAX_PASSAGE_LINES = 12
 _MAX_LINE_BYTES = 200
 _MAX_PROBES = 4
+_EXCERPT_CHARACTERS = 80
 
 
 def listed(numbers: Iterable[int]) -> tuple[list[int], str]:
@@ -33,18 +34,44 @@ def no_match(subject: str, path: str, body: bytes, wanted: bytes, hint: str = ""
     if start is None:
         return NoMatch(message, paths=[path])
     # A long passage is shown from just before its first difference.
-    pairs = enumerate(zip(lines[start : start + len(wanted_lines)], wanted_lines, strict=False))
-    differs = next((n for n, (a, b) in pairs if a.rstrip(b"\r\n") != b.rstrip(b"\r\n")), 0)
-    skipped = max(differs - 2, 0) if differs >= _MAX_PASSAGE_LINES else 0
+    there = lines[start : start + len(wanted_lines)]
+    pairs = [
+        (a.rstrip(b"\r\n"), b.rstrip(b"\r\n")) for a, b in zip(there, wanted_lines, strict=False)
+    ]
+    unequal = [n for n, (a, b) in enumerate(pairs) if a != b]
+    # Text may start in the middle of a line, which makes that line a poor suspect.
+    if len(unequal) > 1 and pairs[0][0].endswith(pairs[0][1]) and unequal[0] == 0:
+        del unequal[0]
+    differs = unequal[0] if unequal else len(pairs)
+    skipped = differs - 2 if _MAX_PASSAGE_LINES <= differs < len(wanted_lines) else 0
     shown = lines[start + skipped : start + min(len(wanted_lines), skipped + _MAX_PASSAGE_LINES)]
     passage = [line[:_MAX_LINE_BYTES].decode("utf-8", "backslashreplace") for line in shown]
     first = start + skipped + 1
     listing = "".join(f"\n{n:>6}: {line!r}" for n, line in enumerate(passage, first))
+    if differs < len(pairs):
+        listing += f"\nAt line {start + differs + 1} {_difference(*pairs[differs])}."
+    elif differs < len(wanted_lines):
+        extra = _excerpt(wanted_lines[differs].decode("utf-8", "surrogateescape"), 0)
+        listing += f"\nThe file ends there, and the edit goes on with {extra}."
     return NoMatch(
         f"{message} The nearest passage is at line {first}:{listing}",
         paths=[path],
         details={"line": first, "nearest": "".join(passage)},
     )
+
+
+def _difference(found: bytes, wanted: bytes) -> str:
+    from rapidfuzz.distance import Prefix
+
+    have, want = (line.decode("utf-8", "surrogateescape") for line in (found, wanted))
+    start = max(Prefix.similarity(have, want) - _EXCERPT_CHARACTERS // 2, 0)
+    return f"the file has {_excerpt(have, start)} where the edit has {_excerpt(want, start)}"
+
+
+def _excerpt(line: str, start: int) -> str:
+    """In ASCII, since different characters can look the same."""
+    end = start + _EXCERPT_CHARACTERS
+    return f"{'...' * bool(start)}{line[start:end]!a}{'...' * (len(line) > end)}"
 
 
 def _nearest(lines: list[bytes], wanted: list[bytes]) -> int | None:
