@@ -100,6 +100,13 @@ def test_a_dry_run_compares_the_digest_and_the_head(connect, root):
     assert everything_in(root) == before
 
 
+def test_a_whole_number_may_have_a_point(client, root):
+    plant(root, {"a": b"1\n2\n3\n"})
+    assert client("read_file", path="a", line=2.0, limit=2.0)["text"] == "2\n"
+    assert client("read_file", path="a", **{"from": 4.0})["text"] == "3\n"
+    assert "'line'" in client.refused("read_file", path="a", line=0.0)["message"]
+
+
 def test_the_expected_head_is_checked(client, root):
     git(root, "init", "--initial-branch=main")
     error = client.refused("commit_files", edits=[write("a")], expected_head="other")

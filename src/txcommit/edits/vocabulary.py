@@ -6,7 +6,7 @@ This is where untrusted JSON comes in, so it is the one module of the library th
 import base64
 import binascii
 import os
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, get_args
 
 from pydantic import BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from pydantic.json_schema import SkipJsonSchema
@@ -22,6 +22,12 @@ def _octal(value: object) -> object:
     return int(value, 8) if isinstance(value, str) else value
 
 
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+# To JSON Schema 2.0 is an integer, and some clients write every number that way.
+WHOLE = BeforeValidator(_whole)
 _Path = Annotated[str, Field(description="Relative to the workspace, or absolute inside it.")]
 _Content = str | SkipJsonSchema[bytes]
 _Expected = Annotated[
@@ -67,7 +73,7 @@ class Replace(TypedDict):
     path: _Path
     old: _Content
     new: _Content
-    count: NotRequired[int | Literal["all"]]
+    count: NotRequired[Annotated[int, WHOLE] | Literal["all"]]
     expected: NotRequired[_Expected]
     encoding: NotRequired[_Encoding]
 
@@ -114,7 +120,7 @@ class ApplyPatch(TypedDict):
 
     op: Literal["apply_patch"]
     patch: _Content
-    strip: NotRequired[int | None]
+    strip: NotRequired[Annotated[int, WHOLE] | None]
     reverse: NotRequired[bool]
     encoding: NotRequired[_Encoding]
 
@@ -161,6 +167,10 @@ AnyEdit = Annotated[
     Field(discriminator="op"),
 ]
 _ADAPTER: TypeAdapter[AnyEdit] = TypeAdapter(AnyEdit)
+_FIELDS = {
+    get_args(kind.__annotations__["op"])[0]: list(kind.__annotations__)
+    for kind in get_args(get_args(AnyEdit)[0])
+}
 
 
 def _plain(name: object, value: object) -> object:
@@ -200,15 +210,19 @@ def parse_edit(given: object) -> dict[str, Any]:
 
 def _explain(error: ValidationError) -> str:
     problems: dict[object, str] = {}
+    advice = ""
     for problem in error.errors(include_input=False, include_url=False):
         field = problem["loc"][1] if len(problem["loc"]) > 1 else None
         if problem["type"] == "extra_forbidden":
             message = f"The field {field!r} is unknown."
+            op = problem["loc"][0]
+            advice = f" The fields of {op!r} are {_FIELDS[op]!r}."
         elif problem["type"] == "missing":
             message = f"The field {field!r} is missing."
-        elif problem["type"] == "union_tag_not_found":
-            message = "The field 'op' is missing."
+        elif problem["type"].startswith("union_tag"):
+            fault = "missing" if problem["type"] == "union_tag_not_found" else "not valid"
+            message = f"The field 'op' is {fault}. It is one of {list(_FIELDS)!r}."
         else:
             message = f"{f'{field!r}: ' if field else ''}{problem['msg']}."
         problems.setdefault(field, message)
-    return " ".join(list(problems.values())[:5])[:1000]
+    return " ".join(list(problems.values())[:5])[:1000] + advice

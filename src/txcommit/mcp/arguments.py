@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, SkipValidation
 
-from txcommit.edits.vocabulary import AnyEdit
+from txcommit.edits.vocabulary import WHOLE, AnyEdit
 from txcommit.mcp.configuration import Strict
 
 PAGE_CHARACTERS = 40_000
@@ -34,7 +34,10 @@ _DryRun = Annotated[
     bool,
     Field(description="Only show the diff, or the receipt if `key` has committed. No check runs."),
 ]
-_From = Annotated[int, Field(alias="from", ge=0, description="The `next_from` of the page before.")]
+_From = Annotated[
+    int, Field(alias="from", ge=0, description="The `next_from` of the page before."), WHOLE
+]
+_Positive = Annotated[int, Field(ge=1), WHOLE]
 _Wait = Annotated[
     float, Field(ge=0, le=300, description="How long to wait for the checks to finish.")
 ]
@@ -51,8 +54,8 @@ class ReadFile(Strict):
 
     path: str
     start: _From = 0
-    line: int | None = Field(None, ge=1, description="Start at this line, in place of `from`.")
-    limit: int = Field(PAGE_CHARACTERS, ge=1, description="At most this many characters.")
+    line: _Positive | None = Field(None, description="Start at this line, in place of `from`.")
+    limit: _Positive = Field(PAGE_CHARACTERS, description="At most this many characters.")
     encoding: str | None = Field(None, description="A Python codec, if it is not UTF-8.")
     transaction_id: str | None = Field(None, description="Read the file as staged there.")
     workspace: _Workspace = None
