@@ -68,6 +68,21 @@ def test_serve_passes_its_options_on(cli, monkeypatch):
     ]
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["serve", "--root", "nowhere"],
+        ["serve", "--root", "plain"],
+        ["status", "--state-dir", "plain"],
+    ],
+)
+def test_a_folder_that_is_none_is_a_usage_error_that_names_it(cli, root, words):
+    (root / "plain").touch()
+    result = cli(*words)
+    assert result.code == Exit.USAGE
+    assert words[-1] in result.err
+
+
 def test_serve_says_how_to_install_its_extra(root):
     script = "import sys; sys.modules['mcp'] = None; from txcommit.cli import main; main()"
     result = subprocess.run(

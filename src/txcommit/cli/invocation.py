@@ -60,7 +60,7 @@ def _shared(*names: str, **attributes: Any) -> Callable[[_Function], _Function]:
 json_option = _shared("--json", is_flag=True, help="Print the result, or the error, as JSON.")
 state_option = _shared(
     "--state-dir",
-    type=click.Path(readable=False),
+    type=click.Path(readable=False, file_okay=False),
     metavar="DIR",
     help="Keep history and owner records here, not in the user's state directory.",
 )

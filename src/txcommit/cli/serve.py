@@ -5,6 +5,7 @@ from typing import Literal
 
 import click
 
+from txcommit import NotAFile, NotFound
 from txcommit.cli.exits import UsageError
 from txcommit.cli.invocation import Invocation, examples, json_option, state_option
 
@@ -49,6 +50,8 @@ def serve(
         from txcommit.mcp import serve as run_server
 
         run_server(list(roots), state_dir=call.state_dir, config=config, mode=mode)
+    except (NotFound, NotAFile) as error:
+        raise UsageError(error.message, paths=error.paths) from error
     except ImportError as error:
         if (error.name or "").startswith("txcommit"):
             raise
