@@ -52,7 +52,7 @@ def noting(call):
 
 def every_call(prepare):
     """`prepare` lays out a new place, and returns the action to trace there."""
-    calls = [*mutating_calls(prepare(), "main"), *mutating_calls(prepare(), "worker")]
+    calls = mutating_calls(prepare())
     assert calls
     return calls
 

@@ -1,10 +1,10 @@
 """Lists a real process's mutating system calls, and makes one of them fail, with strace."""
 
+import os
 import re
 import shutil
 import signal
 import subprocess
-import threading
 from collections import Counter
 from functools import cache
 from typing import NamedTuple
@@ -29,27 +29,20 @@ _CALL = re.compile(r"^(\w+)\(.*", re.MULTILINE)
 
 
 class Call(NamedTuple):
-    thread: str
     name: str
     number: int
-    """strace counts each thread's calls of each name on their own, from 1."""
+    """strace counts the calls of each name on their own, from 1."""
     line: str
 
 
-def _keep_one_sync_worker():
-    """With one worker, the same thread makes the same fsync in every run. Returns its id."""
-    parallel.flush_all(lambda _: None, [0, 0])
-    parallel._pool.size = parallel.MAX_IN_FLIGHT
-    (worker,) = set(threading.enumerate()) - {threading.current_thread()}
-    return worker.native_id
-
-
-def _trace(action, thread, *options):
-    """The action's result, or None if it was killed, and strace's log of that thread."""
+def _trace(action, *options):
+    """The action's result, or None if it was killed, and strace's log."""
 
     def work(pipe):
-        worker = None if thread == "all" else _keep_one_sync_worker()
-        pipe.send(worker if thread == "worker" else threading.get_native_id())
+        if "-f" not in options:
+            # So that the same thread makes the same fsync in every run.
+            parallel.MAX_THREADS = 1
+        pipe.send(os.getpid())
         pipe.recv()
         pipe.send(action())
 
@@ -78,19 +71,18 @@ def why_no_strace():
     if not shutil.which("strace"):
         return "strace is not installed"
     try:
-        _trace(lambda: True, "main")
+        _trace(lambda: True)
     except CannotTrace as error:
         return f"strace may not attach to a process here: {error}"
     return None
 
 
-def mutating_calls(action, thread):
-    """`thread` is "main" or "worker"."""
+def mutating_calls(action):
     counts, calls = Counter(), []
-    for match in _CALL.finditer(_trace(action, thread, "-e", "trace=%file,%desc")[1]):
+    for match in _CALL.finditer(_trace(action, "-e", "trace=%file,%desc")[1]):
         counts[match[1]] += 1
         if not _HARMLESS.match(match[0]):
-            calls.append(Call(thread, match[1], counts[match[1]], match[0]))
+            calls.append(Call(match[1], counts[match[1]], match[0]))
     return calls
 
 
@@ -103,7 +95,7 @@ def _essence(line):
 def run_with_fault(action, call, fault):
     """The action's result, or None if it was killed. Fails unless that very call was hit."""
     injection = f"inject={call.name}:{FAULTS[fault].format(call.number)}"
-    result, log = _trace(action, call.thread, "-e", f"trace={call.name}", "-e", injection)
+    result, log = _trace(action, "-e", f"trace={call.name}", "-e", injection)
     lines = [match[0] for match in _CALL.finditer(log)]
     assert len(lines) >= call.number, f"never reached {call}"
     hit = lines[call.number - 1]
@@ -121,5 +113,5 @@ def run_with_failing_syncs(action, first):
     Returns the action's result and the number of threads that were hit.
     """
     injection = f"inject=fsync:error=EIO:when={first}+"
-    result, log = _trace(action, "all", "-f", "-e", "trace=fsync", "-e", injection)
+    result, log = _trace(action, "-f", "-e", "trace=fsync", "-e", injection)
     return result, len(set(re.findall(r"^(\[pid +\d+\])?.*\(INJECTED\)$", log, re.MULTILINE)))

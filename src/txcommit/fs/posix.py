@@ -272,17 +272,16 @@ class PosixFileSystem:
         pass
 
     def sync(self, handles: Iterable[Handle]) -> None:
-        flush_all(self._flush_and_close, handles)
+        # An eighth of what the process may have open.
+        flush_all(self._flush, self.close, handles, os.sysconf("SC_OPEN_MAX") // 8)
 
-    def _flush_and_close(self, handle: Handle) -> None:
+    def _flush(self, handle: Handle) -> None:
         try:
             os.fsync(handle)
         except OSError as error:
             # Some file systems cannot sync a folder; `volume` says so.
             if error.errno not in LACKING or not stat.S_ISDIR(os.fstat(handle).st_mode):
                 raise
-        finally:
-            self.close(handle)
 
     def sync_data(self, file: Handle) -> None:
         os.fsync(file)

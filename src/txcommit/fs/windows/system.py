@@ -17,6 +17,7 @@ from txcommit.fs.windows import entries, metadata, names, nt, security, status
 assert sys.platform == "win32"
 
 _END_OF_FILE = 20
+_SPARE_HANDLES = 1024
 _EXCLUSIVE_AT_ONCE = 0x3
 # A lock forbids others to read the bytes under it, so it lies far past the end of any file. That
 # rules out `filelock.lock_descriptor`, which locks the first byte.
@@ -272,17 +273,15 @@ class WindowsFileSystem:
         pass
 
     def sync(self, handles: Iterable[Handle]) -> None:
-        flush_all(self._flush_and_close, handles)
+        flush_all(self._flush, self.close, handles, _SPARE_HANDLES)
 
-    def _flush_and_close(self, handle: Handle) -> None:
+    def _flush(self, handle: Handle) -> None:
         try:
             self.sync_data(handle)
         except OSError as error:
             # A share cannot flush a folder; `volume` says so.
             if error.errno not in nt.LACKING or not entries.is_folder(handle):
                 raise
-        finally:
-            self.close(handle)
 
     def sync_data(self, file: Handle) -> None:
         if file in self._writable:
