@@ -3,7 +3,7 @@
 from itertools import product
 from typing import get_args, get_type_hints
 
-from txcommit.commit.table import Facts, Verdict, decide, position, positions
+from txcommit.commit.table import Facts, Verdict, decide, lacks_original, position, positions
 
 CHOICES = [get_args(hint) or (False, True) for hint in get_type_hints(Facts).values()]
 ALL_FACTS = [Facts(*each) for each in product(*CHOICES)]
@@ -37,15 +37,23 @@ def test_a_later_change_is_never_undone_unasked():
 
 def test_a_step_that_nobody_else_touched_never_asks():
     for facts, prepared in CASES:
-        if facts.at_path == "old" or (facts.at_path == "new" and (prepared or facts.stamped)):
+        ours = facts.at_path == "new" and (prepared or facts.stamped) and not lacks_original(facts)
+        if facts.at_path == "old" or ours:
             assert position(facts, prepared).can_undo, facts
+
+
+def test_nothing_is_undone_unasked_beside_a_path_whose_original_is_gone():
+    gone = Facts("replace", "new", False, "none", False, False)
+    for facts, prepared in CASES:
+        steps = positions([gone, facts], prepared)
+        assert (decide(steps, undoing=False) is Verdict.ASK) == steps[1].begun, facts
 
 
 def test_the_verdict_on_any_two_steps():
     for first, second, prepared in product(ALL_FACTS, ALL_FACTS, (False, True)):
         steps = positions([first, second], prepared)
         finished = all(step.can_finish for step in steps)
-        blocked = not all(step.can_undo for step in steps)
+        blocked = not all(step.can_undo for step in steps) and any(step.begun for step in steps)
         assert (decide(steps, undoing=False) is Verdict.FINISH) == finished
         assert decide(steps, undoing=True) is (Verdict.ASK if blocked else Verdict.ROLL_BACK)
 

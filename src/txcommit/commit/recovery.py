@@ -14,7 +14,7 @@ from txcommit.commit.ledger import Logged
 from txcommit.commit.records import Place, Result
 from txcommit.commit.site import CAPTURED, MOVED_OUT, Site, Step, decode_steps
 from txcommit.commit.survey import Finding, examine, look
-from txcommit.commit.table import Position, Verdict, decide, positions
+from txcommit.commit.table import Position, Verdict, decide, lacks_original, positions
 from txcommit.commit.tidying import Trust, secure_siblings, tidy
 from txcommit.commit.undoing import capture, move_away, undo_all
 from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
@@ -150,6 +150,10 @@ class Recovery:
             trust = "keep_all"
         elif result == "aborted" and not self.commit.undoing:
             trust = "never_left"
+        elif result == "aborted" and any(
+            lacks_original(examine(self._site, step).facts) for step in self.steps
+        ):
+            trust = "keep_all"
         tidy(self._site, self._unused, "never_left")
         tidy(self._site, self.steps, trust)
         secure_siblings(self._site, [*self._unused, *self.steps])

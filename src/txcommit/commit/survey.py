@@ -67,7 +67,7 @@ def examine(site: Site, step: Step) -> Finding:
     if displaced.stat is None and not waiting:
         suffix, displaced = ("", slot) if slot.stat else (BACKUP, look(site, step, BACKUP))
     if displaced.stat is None:
-        facts = Facts("replace", at_path, waiting, "none", captured, False)
+        facts = Facts("replace", at_path, waiting, "none", captured, _stamped(step, here))
         return Finding(facts, here, None, NOTHING)
     intact = displaced.fingerprint == step.old and not displaced.busy
     facts = Facts("replace", at_path, waiting, "intact" if intact else "foreign", captured, False)

@@ -41,6 +41,15 @@ class Verdict(enum.Enum):
     ASK = enum.auto()
 
 
+def lacks_original(facts: Facts) -> bool:
+    """The path is new with no way back: its slots were deleted, or somebody did our deletion.
+
+    A rollback of the other steps could then remove the last copy of a file that was being moved.
+    """
+    replaced = facts.action == "replace" and facts.at_path == "new"
+    return replaced and facts.displaced == "none" and not facts.waiting
+
+
 def position(facts: Facts, prepared: bool) -> Position:
     """`prepared`: the first barrier is known to have passed, so every slot was complete."""
     at_path = facts.at_path
@@ -53,6 +62,8 @@ def position(facts: Facts, prepared: bool) -> Position:
                 return Position(True, can_finish=True, can_undo=at_path != "other")
             return WAITING if at_path == "old" else Position(True, False, can_undo=False)
         case "replace":
+            if lacks_original(facts):
+                return Position(facts.stamped, can_finish=False, can_undo=False)
             if facts.displaced == "none":
                 return WAITING
             halfway = facts.waiting or facts.captured
@@ -83,4 +94,5 @@ def positions(facts: Sequence[Facts], prepared: bool) -> list[Position]:
 def decide(steps: Sequence[Position], undoing: bool) -> Verdict:
     if steps and not undoing and all(step.can_finish for step in steps):
         return Verdict.FINISH
-    return Verdict.ROLL_BACK if all(step.can_undo for step in steps) else Verdict.ASK
+    harmless = all(step.can_undo for step in steps) or not any(step.begun for step in steps)
+    return Verdict.ROLL_BACK if harmless else Verdict.ASK

@@ -1,0 +1,48 @@
+"""Somebody deletes a part of what a crashed commit left, before it is recovered."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import txcommit
+from tests.faults import crash
+from tests.trees import plant, tree_of
+
+OLD = {"a": b"old a", "source": b"the only copy", "z": b"old z"}
+STAGING = "tx.write('a', 'new'); tx.move('source', 'moved'); tx.write('z', 'new')"
+
+
+@pytest.mark.parametrize("lost", ["slots", "source"])
+def test_a_rollback_never_removes_the_last_copy_of_a_moved_file(root, state, lost):
+    plant(root, OLD)
+    if lost == "slots":
+        crash(root, state, STAGING, at=("exchange", 2))
+        shutil.rmtree(root / ".txcommit/slots")
+    else:
+        crash(root, state, STAGING, at=("replace", 3))
+        (root / "source").unlink()
+    left = tree_of(root)
+    assert left == {"a": b"new", "moved": OLD["source"], "z": b"old z"}
+    with txcommit.Host([root]) as host:
+        (entry,) = host.server_status().recovery
+        assert (entry.code, tree_of(root)) == ("RecoveryConflict", left)
+        assert host.open(root).outcome("k").state == "pending"
+        kept = host.resolve(entry.id, "restore")
+    assert OLD["source"] in [Path(path).read_bytes() for path in kept]
+
+
+def test_slots_without_their_journal_are_reported_and_kept(root, state):
+    plant(root, OLD)
+    crash(root, state, STAGING)
+    (root / ".txcommit/journal").unlink()
+    with txcommit.Host([root]) as host:
+        workspace = host.open(root)
+        (entry,) = host.server_status().recovery
+        assert (entry.code, workspace.outcome("k").state) == ("RecoveryCorrupt", "unknown")
+        with pytest.raises(txcommit.RecoveryCorrupt):
+            workspace.apply([{"op": "create", "path": "later"}])
+        (slots,) = workspace.resolve(entry.id, "keep")
+        assert b"old a" in tree_of(slots).values()
+        workspace.apply([{"op": "create", "path": "later"}])
+        assert host.server_status().recovery == ()
