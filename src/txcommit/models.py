@@ -2,10 +2,13 @@
 
 import enum
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Literal
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
 
 ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
 Resolution = Literal["restore", "finish", "keep"]
@@ -39,6 +42,17 @@ def moment(time_ns: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_ns // 1000)
 
 
+def with_lazy(value: T, **functions: object) -> T:
+    """Give it what its lazy properties call. As fields, these would stop it being serialised."""
+    vars(value).update(functions)
+    return value
+
+
+def changed(value: T, **fields: object) -> T:
+    """As `dataclasses.replace`, keeping what is lazy."""
+    return with_lazy(copy(value), **fields)
+
+
 @dataclass(frozen=True)
 class Limits:
     file_bytes: int = 256 << 20
@@ -59,11 +73,11 @@ class Document:
     path: str
     data: bytes = field(repr=False)
     version: str
-    _decode: Callable[[bytes], str] = field(repr=False, compare=False)
 
     @cached_property
     def text(self) -> str:
-        return self._decode(self.data)
+        decode: Callable[[bytes], str] = vars(self)["decode"]
+        return decode(self.data)
 
 
 @dataclass(frozen=True)
@@ -148,13 +162,13 @@ class Preview:
     folders_deleted: tuple[str, ...]
     digest: str
     revision: int
-    _render: Callable[[], bytes] = field(repr=False, compare=False)
     commands: tuple[Check, ...] = ()
     """Set where an approver is asked to let these run on the change, and not to commit it."""
 
     @cached_property
     def diff_bytes(self) -> bytes:
-        return self._render()
+        render: Callable[[], bytes] = vars(self)["render"]
+        return render()
 
     @property
     def diff(self) -> str:

@@ -182,3 +182,67 @@ def test_a_patch_that_swaps_two_files_keeps_their_metadata(folder, user):
     with txcommit.transaction(folder) as tx:
         tx.apply_patch(rename.format("a", "b") + rename.format("b", "a"))
     assert (metadata(folder / "b"), metadata(folder / "a")) == before
+
+
+@pytest.mark.parametrize("edit", [("delete", "d"), ("delete", "d/f"), ("move", "d", "e")], ids=str)
+def test_an_undo_brings_back_the_owner_acl_and_attributes(folder, user, edit):
+    plant(folder, {"d/f": b"old"})
+    before = decorate(folder / "d/f", user), decorate(folder / "d", user)
+    with txcommit.transaction(folder) as tx:
+        getattr(tx, edit[0])(*edit[1:])
+    with txcommit.transaction(folder) as undo:
+        undo.revert(tx.receipt.id)
+    assert (metadata(folder / "d/f"), metadata(folder / "d")) == before
+
+
+@needs_root
+def test_an_undo_that_cannot_give_a_group_back_gives_no_other_group_its_rights(home):
+    folder, options = home / "project", {"state_dir": home / "state"}
+    with acting_as(ORDINARY):
+        plant(folder, {"f": b"secret"})
+    os.chown(folder / "f", ORDINARY, STRANGER)
+    (folder / "f").chmod(0o2660)
+    with acting_as(ORDINARY):
+        with txcommit.transaction(folder, **options) as tx:
+            tx.delete("f")
+        with txcommit.transaction(folder, **options) as undo:
+            undo.revert(tx.receipt.id)
+    assert (tree_of(folder), mode_of(folder / "f")) == ({"f": b"secret"}, 0o600)
+
+
+def test_a_private_file_that_is_deleted_and_written_again_stays_private(root):
+    plant(root, {".env": b"KEY=1"})
+    (root / ".env").chmod(0o600)
+    with txcommit.transaction(root) as tx:
+        tx.delete(".env")
+        tx.create(".env", "KEY=2")
+    assert mode_of(root / ".env") == 0o600
+
+
+@needs_root
+def test_a_transaction_never_writes_in_place_through_another_hard_link(home):
+    with acting_as(ORDINARY):
+        plant(home, {"project/f": b"old"})
+        os.link(home / "project/f", home / "outside")
+    os.chown(home / "outside", -1, STRANGER)
+    with acting_as(ORDINARY):
+        tx = txcommit.transaction(home / "project", state_dir=home / "state")
+        tx.write("f", "new")
+        with pytest.raises(txcommit.IoError, match="hard links"):
+            tx.commit()
+    assert (home / "outside").read_bytes() == b"old"
+    assert tree_of(home / "project") == {"f": b"old"}
+
+
+@needs_root
+def test_a_folder_that_cannot_be_emptied_is_not_deleted(home):
+    with acting_as(ORDINARY):
+        plant(home, {"project/d/mine": b"mine"})
+    plant(home, {"project/d/built/theirs": b"theirs"})
+    with acting_as(ORDINARY):
+        tx = txcommit.transaction(home / "project", state_dir=home / "state")
+        tx.delete("d")
+        with pytest.raises(txcommit.IoError) as raised:
+            tx.commit()
+    assert (raised.value.paths, raised.value.outcome) == (("d/built",), "not_committed")
+    assert tree_of(home / "project") == {"d/mine": b"mine", "d/built/theirs": b"theirs"}

@@ -386,3 +386,17 @@ def test_tokens_differ_and_time_moves_on(v):
     before = v.fs.now_ns()
     v.fs.sleep(0.02)
     assert v.fs.now_ns() > before
+
+
+def test_stored_metadata_can_be_given_to_another_file(v):
+    stored = v.fs.read_metadata(v.keep(v.fs.create_file(v.root, "a", 0o600)))
+    target = v.keep(v.fs.create_file(v.root, "b", 0o666))
+    v.fs.set_metadata(target, stored, 0o400)
+    assert v.fs.read_metadata(target)[:2] == stored[:2]
+    assert stat.S_IMODE(v.fs.fstat(target).st_mode) == v.fs.kept_mode(0o400)
+
+
+@pytest.mark.parametrize("seen_size", range(6))
+def test_reading_a_whole_file_shows_that_it_has_grown_or_shrunk(v, seen_size):
+    v.put("a", b"abc")
+    assert v.fs.read_whole(v.open("a"), seen_size) == b"abc"[: seen_size + 1]

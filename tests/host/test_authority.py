@@ -169,3 +169,9 @@ def test_a_closed_host_refuses_work(host, workspace):
     for call in (tx.commit, workspace.begin, lambda: host.open(workspace.root)):
         with pytest.raises(txcommit.TransactionClosed):
             call()
+
+
+@pytest.mark.parametrize("option", [{"lock_timeout": None}, {"limits": 3}, {"history": 5}], ids=str)
+def test_an_option_of_the_wrong_type_is_refused_at_once(root, option):
+    with pytest.raises(txcommit.InvalidConfig, match=next(iter(option))):
+        txcommit.Host([root], **option)

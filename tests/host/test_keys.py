@@ -81,7 +81,8 @@ def test_the_latest_keys_are_remembered_and_the_journal_stays_bounded(root, work
     assert sum(path.stat().st_size for path in (root / ".txcommit").rglob("*")) < 120 << 10
 
 
-def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root, workspace):
+def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root):
+    workspace = txcommit.Host([root], history=None).open(root)
     sent_at = time.time()
     workspace.apply(GROW, key="k")
     shutil.rmtree(root / ".txcommit")
@@ -90,6 +91,38 @@ def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root, worksp
     assert workspace.outcome("k").state == "unknown"
     assert workspace.outcome("k", sent_at=sent_at).state == "unknown"
     assert workspace.outcome("never", sent_at=time.time()).state == "not_committed"
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("first", ["apply", "commit", "another commit"])
+def test_a_retry_after_git_clean_is_answered_from_the_history(root, host, restart, first):
+    receipt = host.open(root).apply(GROW, key="k")
+    once = tree_of(root)
+    if restart:
+        host.close()
+        host = txcommit.Host([root])
+    shutil.rmtree(root / ".txcommit")
+    workspace = host.open(root)
+    assert workspace.outcome("k").state == ("committed" if restart else "unknown")
+    if first == "commit":
+        tx = workspace.begin()
+        tx.apply(GROW)
+        assert tx.commit(key="k") == receipt
+    elif first == "another commit":
+        workspace.begin().commit(key="another")
+    assert workspace.apply(GROW, key="k") == receipt
+    assert tree_of(root) == once
+
+
+def test_a_new_folder_at_the_same_path_inherits_no_keys(root):
+    edits = [{"op": "create", "path": "new"}]
+    with txcommit.Host([root]) as host:
+        first = host.open(root).apply(edits, key="k")
+    root.rename(root.with_name("gone"))
+    root.mkdir()
+    with txcommit.Host([root]) as host:
+        assert host.open(root).apply(edits, key="k") != first
+    assert (root / "new").exists()
 
 
 def test_a_journal_deleted_between_hosts_does_not_reach_back(root):

@@ -190,3 +190,54 @@ class TestAsync:
 
         asyncio.run(cancel_while_queued())
         assert (tree_of(root), happened()) == ({"f": b"old"}, False)
+
+
+def crash_while_overwriting(root):
+    plant(root, {"f": b"old content", "other": b"other"})
+    os.link(root / "f", root / "twin")
+    script = (
+        "import sys, txcommit; from tests.faults import dying_at\n"
+        "txcommit.save(sys.argv[1], 'new', fs=dying_at('truncate', 1))"
+    )
+    subprocess.run([sys.executable, "-c", script, root / "f"], cwd=Path(__file__).parents[2])
+    assert (root / "f").read_bytes() == b"new content"
+
+
+def test_no_commit_is_made_on_top_of_a_save_that_recovery_will_take_back(root, workspace):
+    crash_while_overwriting(root)
+    edits = [{"op": "write", "path": "f", "data": "committed"}]
+    with pytest.raises(txcommit.Conflict):
+        workspace.apply(edits)
+    workspace.apply(edits)
+    assert txcommit.read(root / "f").data == b"committed"
+    assert (root / "twin").read_bytes() == b"old content"
+
+
+def test_a_damaged_save_record_stops_saves_with_advice_and_no_read(root, state):
+    crash_while_overwriting(root)
+    (journal,) = state.glob("save-journals/*/journal")
+    journal.write_bytes(journal.read_bytes().replace(b"journal_id", b"journal_xx"))
+    assert txcommit.read(root / "other").data == b"other"
+    with pytest.raises(txcommit.RecoveryCorrupt, match="txcommit status"):
+        txcommit.save(root / "other", "new")
+
+
+def test_an_unusable_state_directory_is_named_and_stops_no_read(root):
+    plant(root, {"f": b"old"})
+    state = f"{os.devnull}/state"
+    assert txcommit.read(root / "f", state_dir=state).data == b"old"
+    tx = txcommit.transaction(root, state_dir=state)
+    tx.write("f", "new")
+    for write in (tx.commit, lambda: txcommit.save(root / "f", "new", state_dir=state)):
+        with pytest.raises(txcommit.IoError, match="state_dir=") as raised:
+            write()
+        assert (raised.value.paths, raised.value.action) == ((state,), "ask_user")
+    assert tree_of(root) == {"f": b"old"}
+
+
+@pytest.mark.parametrize("path", ["new/", "~/new"])
+def test_a_path_as_a_shell_would_take_it_is_refused(root, monkeypatch, path):
+    monkeypatch.chdir(root)
+    with pytest.raises(txcommit.InvalidPath):
+        txcommit.save(path, "text")
+    assert everything_in(root) == {}

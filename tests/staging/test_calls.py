@@ -310,3 +310,43 @@ def test_the_limits_come_before_the_memory_is_spent(root, workspace):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5 << 20
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda tx: tx.write("pkg/", ""),
+        lambda tx: tx.create("pkg/."),
+        lambda tx: tx.move("a", "lib/"),
+        lambda tx: tx.write("~/notes", ""),
+        lambda tx: tx.move("a", "~/a"),
+    ],
+)
+def test_a_path_as_a_shell_would_take_it_is_refused_not_misread(tx, stage):
+    with pytest.raises(txcommit.InvalidPath):
+        stage(tx)
+    assert tx.preview().files == ()
+
+
+def test_a_folder_may_end_in_a_slash_and_may_be_called_tilde(root, tx):
+    tx.move("d/e/", "./~/")
+    tx.write("~/z", "Z")
+    tx.commit()
+    assert tree_of(root / "~") == {"y": b"Y\n", "z": b"Z"}
+
+
+def test_what_was_expected_of_a_path_says_nothing_of_a_file_moved_there(tx):
+    version = tx.read("b").version
+    tx.move("a", "new")
+    tx.delete("b")
+    tx.move("d/x", "b")
+    for path, expected in [("new", ABSENT), ("b", version)]:
+        with pytest.raises(txcommit.Conflict):
+            tx.write(path, "over it", expected=expected)
+
+
+def test_a_second_commit_says_that_the_first_happened(tx):
+    tx.commit()
+    with pytest.raises(txcommit.TransactionClosed) as raised:
+        tx.commit()
+    assert raised.value.outcome == "committed"

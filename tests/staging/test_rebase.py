@@ -65,3 +65,13 @@ def test_a_change_that_somebody_else_made_too_is_no_conflict(root, tx):
     (root / "d/g").unlink()
     tx.rebase()
     assert tx.commit().files == ()
+
+
+def test_the_same_new_bytes_under_another_mode_are_a_conflict(root, workspace):
+    tx = workspace.begin()
+    tx.create("secret", "1")
+    tx.chmod("secret", 0o600)
+    plant(root, {"secret": b"1"})
+    (root / "secret").chmod(0o644)
+    with pytest.raises(txcommit.Conflict):
+        tx.rebase()

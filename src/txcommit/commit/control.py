@@ -23,10 +23,17 @@ from txcommit.commit.files import (
     write_private,
 )
 from txcommit.commit.frames import damaged
-from txcommit.commit.journal import JOURNAL, KEYS, Journal, fresh_image, install, read_image
+from txcommit.commit.journal import (
+    JOURNAL,
+    KEYS,
+    Journal,
+    fresh_image,
+    install,
+    read_image,
+)
 from txcommit.commit.ledger import Ledger, parse
 from txcommit.commit.lock import LockFile
-from txcommit.commit.records import Checkpoint
+from txcommit.commit.records import Checkpoint, KeyRecord
 from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
 
@@ -143,6 +150,8 @@ class Control:
             self._journal.close()
         if image is None:
             self._journal = None
+            if self.slot_names():
+                raise damaged("the journal has vanished in the middle of a commit")
             return None
         ledger = parse(image)
         self._journal = Journal(self.fs, self.folder, image, ledger)
@@ -215,10 +224,10 @@ class Control:
             fs.remove(self.folder, _IGNORE)
         write_private(fs, self.folder, _IGNORE, _IGNORE_ALL)
 
-    def set_up(self, attic: Attic, *, evidence_lost: bool) -> None:
-        """Start a journal where there is none."""
+    def set_up(self, attic: Attic, keys: dict[bytes, KeyRecord], *, evidence_lost: bool) -> None:
+        """Start a journal where there is none. `keys` are those known to have been used."""
         fs = self.fs
-        if self.slot_names() or fs.stat(self.folder, KEYS):
+        if fs.stat(self.folder, KEYS):
             self.retire_evidence(attic, fs.token())
         retired = any(
             path.startswith(f"{CONTROL}/") for kept in attic.contents().values() for path, _ in kept
@@ -228,7 +237,8 @@ class Control:
             fs.close(open_private_folder(fs, self.folder, SLOTS))
         lost = evidence_lost or retired
         since_ns = fs.now_ns() if lost or self._bare_since_ns is None else self._bare_since_ns
-        image = fresh_image(fs, self.folder, Checkpoint(fs.token(), "", 0, since_ns, lost))
+        checkpoint = Checkpoint(fs.token(), "", 0, since_ns, lost)
+        image = fresh_image(fs, self.folder, checkpoint, (each.receipt for each in keys.values()))
         install(fs, self.folder, image, self._for_first_barrier())
         self.read_ledger()
         self.journal.secure_name()

@@ -141,7 +141,9 @@ class Engine:
         outcome_known, self.left_clean = True, False
         try:
             summary = plan.summary if changes or plan.respellings else None
-            commit.run(partial(self.history.prepare, receipt, summary) if summary else None)
+            commit.run(
+                partial(self.history.prepare, receipt, summary, folders) if summary else None
+            )
         except TxCommitError as error:
             outcome_known = error.outcome != "unknown"
             raise
@@ -185,7 +187,8 @@ class Engine:
         """Under the lock: a clean journal of this folder's own."""
         ledger = control.read_ledger()
         if ledger is None:
-            control.set_up(self.attic(), evidence_lost=bool(self.witness.journal_ids()))
+            lost = bool(self.witness.journal_ids())
+            control.set_up(self.attic(), self.history.keys(self.root), evidence_lost=lost)
             return control.journal.ledger
         if not ledger.clean or control.slot_names():
             try:

@@ -34,7 +34,7 @@ def typed(
     reason = error.strerror or str(error)
     where = f" {paths[0]!r}" if paths else ""
     busy = error.errno in (errno.EAGAIN, errno.ETXTBSY) and outcome == "not_committed"
-    lasting = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
+    lasting = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY, errno.ENOTDIR)
     return (FileBusy if busy else IoError)(
         f"Could not {doing}{where}: {reason}.",
         paths=paths,
@@ -130,7 +130,7 @@ def list_path(fs: FileSystem, path: str) -> list[str]:
     try:
         with Closing(fs, fs.open_path(path)) as folder:
             return fs.list_folder(folder)
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return []
 
 

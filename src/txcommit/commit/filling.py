@@ -53,10 +53,28 @@ class Filler:
     def step_for(self, commit_id: str, index: int, change: Change, stat: Stat | None) -> Step:
         parent, name = split(change.path)
         place = self._choose(change, parent, stat)
+        if change.old is not None and change.old.children:
+            self._check_removable(change.path, change.old)
         old = fingerprint.of_entry(change.old)
         step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
         step.inventory = inventory_of(change)
         return step
+
+    def _check_removable(self, path: str, entry: Entry) -> None:
+        """Its removal comes after the commit point, which is too late to find that it fails."""
+        fs, folder = self._fs, self._site.folders.get(path)
+        if (
+            not fs.may_write(folder)
+            and fs.fstat(folder).st_uid != fs.fstat(self._site.slots).st_uid
+        ):
+            raise IoError(
+                f"Cannot empty {path!r}: the folder is another user's, and not writable.",
+                paths=[path],
+                action="ask_user",
+            )
+        for name, child in (entry.children or {}).items():
+            if child.children:
+                self._check_removable(join(path, name), child)
 
     def _choose(self, change: Change, parent: str, stat: Stat | None) -> Place:
         ground, new = self._ground(parent), change.new
@@ -103,6 +121,13 @@ class Filler:
     def fill_for_overwrite(self, step: Step, change: Change) -> None:
         """Keep both contents: the old for recovery, and the new for `resolve`."""
         assert change.old is not None and change.new is not None
+        if not self._saving and step.validated is not None and step.validated.st_nlink > 1:
+            raise IoError(
+                f"{step.path!r} can only be written in place, which would also change its other "
+                "hard links, wherever they are. Nothing was committed. To do that, use `save`.",
+                paths=[step.path],
+                action="ask_user",
+            )
         step.put(Place.IN_PLACE)
         step.unwritten = True
         mode = change.old.mode if change.new.mode is None else change.new.mode
@@ -175,7 +200,7 @@ class Filler:
             if entry.origin is not None:
                 self._inherit(step, entry, file, path, same_bytes)
             elif entry.mode is not None:
-                fs.set_mode(file, entry.mode)
+                fs.set_mode(file, self._bring_back(entry, file, entry.mode))
             stat = fs.fstat(file)
             if stat.st_mode & 0o400:
                 fs.start_writeback(file)
@@ -212,18 +237,30 @@ class Filler:
         except PermissionError as error:
             raise _OwnerLost(entry.origin) from error
 
+    def _bring_back(self, entry: Entry, target: Handle, mode: int) -> int:
+        """Give what an undo restores its former owner and ACL. Returns the mode it may have."""
+        if entry.metadata is not None:
+            try:
+                self._fs.set_metadata(target, entry.metadata, mode | 0o200)
+            except PermissionError:
+                # Its group is another now, or its group bits were an ACL's mask.
+                return mode & (0o1707 | (mode & 0o7) << 3)
+        return mode
+
     def _build_folder(
         self, step: Step, entry: Entry, parent: Handle, name: str, path: str
     ) -> tuple[Stat, str]:
         fs = self._fs
         # Private until it has its origin's permissions. Without one, it is its folder's to give.
-        mode = 0o777 if entry.mode is None else 0o700 if entry.origin else entry.mode | 0o700
-        fs.make_folder(parent, name, mode)
+        mode, private = entry.mode, entry.origin or entry.metadata
+        fs.make_folder(parent, name, 0o777 if mode is None else 0o700 if private else mode | 0o700)
         with Closing(fs, fs.open_folder(parent, name)) as folder:
             if entry.origin is not None:
                 # Before its files are made, which take their group and ACL from it.
                 source = self._site.folders.get(entry.origin)
-                self._copy_metadata(entry, source, folder, (entry.mode or 0) | 0o700)
+                self._copy_metadata(entry, source, folder, (mode or 0) | 0o700)
+            elif mode is not None:
+                mode = self._bring_back(entry, folder, mode | 0o700) & (mode | 0o7077)
             children = [
                 (
                     child_name,
@@ -232,7 +269,7 @@ class Filler:
                 for child_name, child in (entry.children or {}).items()
             ]
             stat = fs.fstat(folder)
-            if entry.mode is not None and S_IMODE(stat.st_mode) != entry.mode:
-                fs.set_mode(folder, entry.mode)
+            if mode is not None and S_IMODE(stat.st_mode) != mode:
+                fs.set_mode(folder, mode)
                 stat = fs.fstat(folder)
         return stat, fingerprint.of_folder(S_IMODE(stat.st_mode), children)

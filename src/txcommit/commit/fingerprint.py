@@ -84,13 +84,12 @@ def observe(fs: FileSystem, folder: Handle, name: str, *, writers: bool = False)
 
 
 def _hash(fs: FileSystem, file: Handle, size: int) -> str:
-    # One byte more than the size, because the file may have grown since it was measured.
-    wanted = min(size + 1, _CHUNK_BYTES)
-    chunk = fs.read(file, wanted)
-    if len(chunk) < wanted:
-        return version_of(chunk)
-    digest = xxh3_128(chunk)
-    offset = wanted
+    if size < _CHUNK_BYTES:
+        data = fs.read_whole(file, size)
+        if len(data) <= size:
+            return version_of(data)
+    # It is large, or has grown since it was measured.
+    digest, offset = xxh3_128(), 0
     while offset <= size + _CHUNK_BYTES and (chunk := fs.read(file, _CHUNK_BYTES, offset)):
         digest.update(chunk)
         offset += len(chunk)

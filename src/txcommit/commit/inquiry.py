@@ -94,13 +94,15 @@ def _look_without_lock(engine: Engine, key: bytes) -> tuple[bool, KeyRecord | No
     try:
         with Control(engine.fs, engine.control_path) as control:
             ledger = control.read_ledger()
-            if ledger is None or not ledger.clean:
-                return ledger is None, None
-            return True, find_key(engine.fs, control.folder, ledger, key)
+            if ledger is not None and not ledger.clean:
+                return False, None
+            if ledger is not None:
+                return True, find_key(engine.fs, control.folder, ledger, key)
     except FileNotFoundError:
-        return True, None
+        pass
     except (OSError, TxCommitError):  # A live commit can look like damage from here.
         return False, None
+    return True, engine.history.keys(engine.root).get(key)
 
 
 def outcome(
@@ -118,17 +120,28 @@ def outcome(
             ledger = control.read_ledger()
             if ledger is None:
                 since_ns = unchanged_since_ns(engine.fs, control.folder)
-                return _not_found(since_ns, bool(engine.witness.journal_ids()), sent_at_ns), None
+                return _without_journal(engine, since_ns, record, sent_at_ns), record
             record = record or find_key(engine.fs, control.folder, ledger, key)
             return _answer(engine, ledger, key, record, sent_at_ns), record
     except FileNotFoundError:
         with Closing(engine.fs, engine.fs.open_path(engine.root)) as root:
             since_ns = unchanged_since_ns(engine.fs, root)
-        return _not_found(since_ns, bool(engine.witness.journal_ids()), sent_at_ns), None
+        return _without_journal(engine, since_ns, record, sent_at_ns), record
     except WorkspaceBusy:
         return Outcome("pending"), None
     except RecoveryPending:
         return Outcome("unknown"), None
+
+
+def _without_journal(
+    engine: Engine, since_ns: int, in_history: KeyRecord | None, sent_at_ns: int | None
+) -> Outcome:
+    vanished = bool(engine.witness.journal_ids())
+    if in_history is None:
+        return _not_found(since_ns, vanished, sent_at_ns)
+    if vanished:  # A later commit, of which nothing is left, may have torn its files.
+        return Outcome("unknown", since=moment(since_ns))
+    return Outcome("committed", to_receipt(in_history.receipt), moment(since_ns))
 
 
 def _answer(

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
+from txcommit.fs import Metadata
 from txcommit.models import ChangeKind
 
 
@@ -26,6 +27,8 @@ class Entry(Struct, frozen=True, gc=False):
     """The name to give it, where the file system would take that for its present name."""
     children: Mapping[str, "Entry"] | None = None
     """Filled in only for a folder that a `Change` creates or removes whole."""
+    metadata: Metadata | None = None
+    """Stands in for `origin` where an undo brings back what is no longer on disk."""
 
 
 class Change(Struct, gc=False):
@@ -51,6 +54,8 @@ class Summary(Struct):
     folders_created: list[str]
     folders_deleted: list[tuple[str, int]]
     """Each with its mode."""
+    metadata: Mapping[str, Metadata] = {}
+    """In the history alone: of the files and folders that the commit did away with."""
 
 
 class Plan(Struct):

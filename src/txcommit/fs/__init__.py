@@ -3,9 +3,9 @@
 import functools
 import sys
 
-from txcommit.fs.protocol import Feature, FileSystem, Handle, Stat, Volume
+from txcommit.fs.protocol import Feature, FileSystem, Handle, Metadata, Stat, Volume
 
-__all__ = ["Feature", "FileSystem", "Handle", "Stat", "Volume", "native"]
+__all__ = ["Feature", "FileSystem", "Handle", "Metadata", "Stat", "Volume", "native"]
 
 
 @functools.cache

@@ -182,19 +182,25 @@ class LinuxFileSystem(PosixFileSystem):
             return None
         return fold_name if struct.unpack_from("I", flags)[0] & _FS_CASEFOLD_FL else None
 
-    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
-        wanted, found = _attribute_names(source), _attribute_names(target)
-        if not wanted and not found:
+    def _attributes(self, handle: Handle) -> dict[bytes, bytes]:
+        found = {}
+        for name in _attribute_names(handle):
+            if name not in _DERIVED_ATTRIBUTES:
+                found[os.fsencode(name)] = os.getxattr(handle, name)
+        return found
+
+    def _set_attributes(self, target: Handle, attributes: dict[bytes, bytes]) -> bool:
+        found = _attribute_names(target)
+        if not attributes and not found:
             return False
+        wanted = {os.fsdecode(name): value for name, value in attributes.items()}
         for name in found:
             if name not in wanted and name.startswith("system.posix_acl"):
                 os.removexattr(target, name)
         # The ACL goes last: it may take away the write permission that the others need.
         for name in sorted(wanted, key=_ACCESS_ACL.__eq__):
-            if name not in _DERIVED_ATTRIBUTES:
-                value = os.getxattr(source, name)
-                if name not in found or os.getxattr(target, name) != value:
-                    os.setxattr(target, name, value)
+            if name not in found or os.getxattr(target, name) != wanted[name]:
+                os.setxattr(target, name, wanted[name])
         return True
 
     def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:

@@ -13,7 +13,13 @@ from contextlib import contextmanager
 
 assert sys.platform == "darwin"
 
-from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported  # noqa: E402
+from txcommit.fs.posix import (  # noqa: E402
+    LACKING,
+    PosixFileSystem,
+    as_refusal,
+    fold_name,
+    unsupported,
+)
 from txcommit.fs.protocol import Feature, Handle, Volume  # noqa: E402
 
 _RENAME_SWAP, _RENAME_EXCL = 0x2, 0x4
@@ -150,7 +156,16 @@ class MacFileSystem(PosixFileSystem):
             return "macOS takes only names in UTF-8"
         return f"it has over {_NAME_MAX_UNITS} characters" if units > _NAME_MAX_UNITS else None
 
-    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
+    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        # It stays private until it has its ACL, which may deny what the mode gives.
+        super().copy_metadata(source, target, mode & 0o700 | 0o600)
+        try:
+            self._copy_attributes(source, target)
+            os.fchmod(target, mode)
+        except OSError as error:
+            raise as_refusal(error) from None
+
+    def _copy_attributes(self, source: Handle, target: Handle) -> None:
         if _DENIES_DELETION.search(_acl_text(source)):
             raise OSError(errno.EPERM, "With its ACL a new file could not be renamed into place")
         _check(_libc.fcopyfile(source, target, None, _COPYFILE_XATTR))
@@ -158,7 +173,6 @@ class MacFileSystem(PosixFileSystem):
             _check(_libc.fchflags(target, os.fstat(target).st_flags | flags))
         # Not with `fcopyfile`, which leaves out the entries that the source inherited.
         _give_acl(target, _acl_of(source))
-        return True
 
     def make_folder(self, folder: Handle, name: str, mode: int) -> None:
         super().make_folder(folder, name, mode)

@@ -13,7 +13,7 @@ from contextlib import ContextDecorator
 from types import ModuleType
 
 from txcommit.fs.parallel import flush_all
-from txcommit.fs.protocol import Handle, Stat, Volume
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume
 
 assert sys.platform != "win32"
 
@@ -78,6 +78,12 @@ def unsupported(feature: str) -> OSError:
     return OSError(errno.ENOTSUP, f"The file system lacks {feature}")
 
 
+def as_refusal(error: OSError) -> OSError:
+    """The seam has one errno for metadata that cannot be given."""
+    refused = error.errno in LACKING or error.errno == errno.EACCES
+    return OSError(errno.EPERM, error.strerror) if refused else error
+
+
 def fold_name(name: str) -> str:
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).casefold())
 
@@ -135,6 +141,18 @@ class PosixFileSystem:
         while len(data) < size and (more := os.pread(file, size - len(data), offset + len(data))):
             data += more
         return data
+
+    def read_whole(self, file: Handle, size: int) -> bytes:
+        # A read that stops just where the file was seen to end needs no second one to confirm it.
+        data = os.pread(file, size + 1, 0)
+        return data if len(data) >= size else self.read(file, size + 1)
+
+    def read_metadata(self, handle: Handle) -> Metadata:
+        status = os.fstat(handle)
+        return Metadata(status.st_uid, status.st_gid, self._attributes(handle))
+
+    def _attributes(self, handle: Handle) -> dict[bytes, bytes]:
+        return {}
 
     def read_link(self, folder: Handle, name: str) -> str:
         return os.readlink(name, dir_fd=folder)
@@ -207,20 +225,22 @@ class PosixFileSystem:
         os.utime(handle, ns=(time.time_ns(), mtime_ns))
 
     def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
-        wanted, found = os.fstat(source), os.fstat(target)
+        self.set_metadata(target, self.read_metadata(source), mode)
+
+    def set_metadata(self, target: Handle, metadata: Metadata, mode: int) -> None:
+        found = os.fstat(target)
         try:
             # In this order: a change of owner clears setuid, and an ACL changes the mode.
-            if wanted.st_uid != found.st_uid or wanted.st_gid != found.st_gid:
-                os.fchown(target, wanted.st_uid, wanted.st_gid)
-            if self._copy_attributes(source, target) or stat.S_IMODE(found.st_mode) != mode:
+            if metadata.uid != found.st_uid or metadata.gid != found.st_gid:
+                os.fchown(target, metadata.uid, metadata.gid)
+            touched = self._set_attributes(target, metadata.attributes)
+            if touched or stat.S_IMODE(found.st_mode) != mode:
                 os.fchmod(target, mode)
         except OSError as error:
-            if error.errno in LACKING or error.errno == errno.EACCES:
-                raise OSError(errno.EPERM, error.strerror) from error
-            raise
+            raise as_refusal(error) from None
 
-    def _copy_attributes(self, source: Handle, target: Handle) -> bool:
-        """Make the target's ACL and extended attributes the source's. True if any was touched."""
+    def _set_attributes(self, target: Handle, attributes: dict[bytes, bytes]) -> bool:
+        """Give it just this ACL, and these extended attributes. True if any was touched."""
         return False
 
     def make_folder(self, folder: Handle, name: str, mode: int) -> None:

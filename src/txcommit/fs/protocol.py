@@ -51,6 +51,15 @@ class Volume(NamedTuple):
     lacks: frozenset[Feature]
 
 
+class Metadata(NamedTuple):
+    """What a file or folder has besides its content and mode, in a form that can be stored."""
+
+    uid: int
+    gid: int
+    attributes: dict[bytes, bytes]
+    """Extended attributes and the ACL, under names that are the system's own affair."""
+
+
 class FileSystem(Protocol):
     # Finding and opening. Whoever gets a handle closes it.
 
@@ -87,7 +96,12 @@ class FileSystem(Protocol):
     def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
         """`size` bytes from `offset`; fewer only at the end of the file."""
 
+    def read_whole(self, file: Handle, size: int) -> bytes:
+        """As `read` of `size + 1` bytes, for a file that was last seen to have `size`."""
+
     def read_link(self, folder: Handle, name: str) -> str: ...
+
+    def read_metadata(self, handle: Handle) -> Metadata: ...
 
     def has_writer(self, file: Handle) -> bool:
         """Whether anybody has this read-only handle's file open to write. False if unknowable."""
@@ -136,6 +150,9 @@ class FileSystem(Protocol):
 
         `EPERM` means that some of them are not this process's to give.
         """
+
+    def set_metadata(self, target: Handle, metadata: Metadata, mode: int) -> None:
+        """As `copy_metadata`, from a file that is gone."""
 
     # Changing a folder. Nothing is durable before `sync`.
 

@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -19,7 +20,7 @@ from txcommit.errors import (
 from txcommit.fs import FileSystem, native
 from txcommit.host import status
 from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
-from txcommit.host.state import state_directory
+from txcommit.host.state import state_directory, state_errors
 from txcommit.host.supervision import Supervisor
 from txcommit.host.transaction import Approver, Context, Transaction
 from txcommit.host.way import way_to
@@ -49,6 +50,11 @@ def _several(given: StrPath | Iterable[StrPath] | None) -> tuple[str, ...]:
     return tuple(map(as_text, given or ()))
 
 
+def _check_option(name: str, value: object, *kinds: type) -> None:
+    if not isinstance(value, kinds):
+        raise InvalidConfig(f"{name} takes a {kinds[0].__name__}, not {value!r}.")
+
+
 class Host:
     """The authority to change files under `roots`. Startup recovery has run when it returns."""
 
@@ -71,6 +77,10 @@ class Host:
         busy_timeout: float = BUSY_TIMEOUT_S,
         fs: FileSystem | None = None,
     ) -> None:
+        _check_option("limits", limits, Limits)
+        _check_option("history", history, HistoryLimits, bool, type(None))
+        _check_option("lock_timeout", lock_timeout, float, int)
+        _check_option("busy_timeout", busy_timeout, float, int)
         self._fs = fs = fs or native()
         self._limits = limits
         self._history = _DEFAULT_HISTORY if history is True else history or None
@@ -98,6 +108,7 @@ class Host:
             self._checks = self._load_checker(given).checks if given else ()
             waits = Waits(lock_timeout, busy_timeout)
             self._supervisor = Supervisor(fs, self._policy, self._history, waits)
+        with state_errors(self._policy.state_dir):
             self._supervisor.recover_all()
 
     def __enter__(self) -> Self:
@@ -151,6 +162,9 @@ class Host:
             resolved = self._fs.resolve(given)
             self._check_authority(resolved, given)
             self._check_folder(resolved)
+        if not self._policy.read_only:
+            with suppress(OSError):
+                self._supervisor.recover_saves()
         self._supervisor.recover_one(resolved)
         return self._workspace(resolved, after_commit=lambda: None)
 
@@ -170,6 +184,7 @@ class Host:
             self._limits,
             self._approve,
             self._check_open,
+            self._supervisor.recover_saves,
             after_commit,
             self._load_checker,
             any(check.required for check in self._checks),

@@ -27,6 +27,7 @@ from txcommit.commit.lock import wait_for_lock
 from txcommit.commit.records import Token, seal, unseal
 from txcommit.errors import RecoveryPending, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
+from txcommit.host.state import state_errors
 
 OWNERS = "owners"
 MAX_RECORD_BYTES = 1 << 20
@@ -128,7 +129,10 @@ class Owner:
             if self._file is not None and record == self._record and fs.fstat(self._file).st_nlink:
                 return
             self.release(keep=False)
-            with Closing(fs, open_private_path(fs, self._path)) as folder:
+            with (
+                state_errors(self._state_dir),
+                Closing(fs, open_private_path(fs, self._path)) as folder,
+            ):
                 # A starting host may take it for a dead one's in the moment before it is locked.
                 while self._file is None or not fs.fstat(self._file).st_nlink:
                     self.release(keep=True)

@@ -14,7 +14,7 @@ marker. A process therefore also looks through a folder the first time that it u
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
@@ -42,6 +42,7 @@ from txcommit.commit.site import SIBLING_PREFIX, Site
 from txcommit.errors import RecoveryConflict, RecoveryPending, TxCommitError, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
 from txcommit.host.owners import MAX_RECORD_BYTES, OwnerRecord, decode_owner, workspace_id
+from txcommit.host.state import state_errors
 from txcommit.staging.paths import check_recorded
 
 SAVES = "saves"
@@ -114,10 +115,10 @@ class SaveFolder:
     def locked(self, work: Callable[[], None], timeout_s: float) -> None:
         """Recover the folder if need be, then do the work, under its lock."""
         fs = self._fs
-        with (
-            Closing(fs, open_private_path(fs, self._markers)) as folder,
-            closing(self._lock(folder, timeout_s)) as marker,
-        ):
+        with ExitStack() as held:
+            with state_errors(self._state_dir):
+                folder = held.enter_context(Closing(fs, open_private_path(fs, self._markers)))
+                marker = held.enter_context(closing(self._lock(folder, timeout_s)))
             crashed = fs.fstat(marker.file).st_size > 0
             record = OwnerRecord(_NO_ID, 0, os.fsencode(self._root), _NO_ID)
             fs.write(marker.file, b"".join(seal(record)))
@@ -151,6 +152,12 @@ class SaveFolder:
             # With one file there is no half: what is there is the newest, and the rest is kept.
             for entry in unfinished(engine, self._root):
                 resolve(engine, entry.id, "keep", acknowledge=False)
+        except RecoveryPending as error:
+            raise type(error)(
+                f"{error} It is that of a save in {self._root!r}, which was cut short. Run "
+                "`txcommit status` there, and resolve it.",
+                paths=[self._root],
+            ) from error
         for name in self._slots():
             with Closing(self._fs, self._fs.open_path(self._root)) as folder:
                 sweep_solo(self._fs, folder, self._root, name, self._prefix, engine.attic())

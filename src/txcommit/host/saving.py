@@ -1,7 +1,6 @@
 """An editor's `read` and `save`: one file anywhere, on the same engine."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from txcommit.commit.engine import Waits
 from txcommit.commit.files import (
@@ -10,14 +9,14 @@ from txcommit.commit.files import (
 )
 from txcommit.commit.folders import GONE
 from txcommit.commit.plan import Plan, join
-from txcommit.errors import TxCommitError
+from txcommit.errors import IoError, RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem, native
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.save_folder import SaveFolder, interrupted_saves
 from txcommit.host.state import state_directory
-from txcommit.models import Document, Limits
+from txcommit.models import Document, Limits, changed
 from txcommit.staging.draft import Content, Draft, Expected
-from txcommit.staging.paths import StrPath, as_text
+from txcommit.staging.paths import StrPath, as_text, check_names_a_file
 from txcommit.staging.planning import check_writable
 
 _DEFAULT_LIMITS = Limits()
@@ -83,13 +82,14 @@ def read(
         state = state_directory(fs, state_dir)
         root, rest = _find_after_recovery(fs, state, given)
         folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
-        with suppress(PermissionError):
+        # Neither an unusable state directory nor a damaged record hides what is on disk.
+        with suppress(PermissionError, IoError, RecoveryPending):
             if root in interrupted_saves(fs, state):
                 # Wait for it: a save in place is half written while it runs.
                 folder.locked(lambda: None, _DEFAULT_WAITS.lock_s)
             folder.recover_on_first_use()
         document = Draft(fs, root, _AnyPath(), limits).read(rest, encoding=encoding)
-    return replace(document, path=given)
+    return changed(document, path=given)
 
 
 def save(
@@ -105,9 +105,11 @@ def save(
 ) -> str:
     """Write one file durably, keeping its links and metadata. Returns its new version."""
     fs, given = fs or native(), as_text(path)
+    check_names_a_file(given)
     with typed_errors("save", given):
         state = state_directory(fs, state_dir)
         root, rest = _find_after_recovery(fs, state, given)
+        rest = rest if given.startswith("~/") else f"./{rest}"
         folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
         draft = _OneFile(fs, root, _AnyPath(), limits)
 

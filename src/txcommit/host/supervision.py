@@ -93,6 +93,10 @@ class Supervisor:
             if not each.alive and self._has_served(each):
                 with suppress(OSError):
                     remove_dead(self._fs, self._state, each.name)
+        self.recover_saves()
+
+    def recover_saves(self) -> None:
+        """Before a commit too, or a later recovery would restore an overwritten file over it."""
         for root in filter(self._covers, interrupted_saves(self._fs, self._state)):
             with suppress(OSError, TxCommitError):
                 self._save_folder(root).recover()

@@ -1,7 +1,6 @@
 """A draft that can be committed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -14,11 +13,17 @@ from txcommit.commit.engine import Engine, Request, same_request
 from txcommit.commit.files import typed, typed_errors
 from txcommit.commit.plan import Plan, Summary
 from txcommit.commit.records import encode_key, to_receipt
-from txcommit.errors import DigestMismatch, InvalidEdit, LimitExceeded, NotApproved
+from txcommit.errors import (
+    DigestMismatch,
+    InvalidEdit,
+    LimitExceeded,
+    NotApproved,
+    TransactionClosed,
+)
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import check_head, current_head
 from txcommit.host.policy import Policy, WorkspaceRules
-from txcommit.models import Check, CheckReport, Limits, Preview, Receipt
+from txcommit.models import Check, CheckReport, Limits, Preview, Receipt, changed
 from txcommit.staging.carrying import Carrier, inverse
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise
@@ -51,6 +56,7 @@ class Context(Struct, frozen=True):
     limits: Limits
     approve: Approver | None
     check_host_open: Callable[[], None]
+    before_commit: Callable[[], None]
     after_commit: Callable[[], None]
     checker: Callable[[], "Checker"]
     gated: bool
@@ -200,6 +206,12 @@ class Transaction(Draft):
         with self._mutex:
             if self.receipt is not None and key is not None and key == self.receipt.key:
                 return self.receipt
+            if self.receipt is not None:
+                raise TransactionClosed(
+                    "This transaction has already committed. Begin a new one.", outcome="committed"
+                )
+            if not isinstance(expected_head, str | None):
+                raise InvalidEdit("expected_head is a branch or a commit, as a string.")
             self._check_open()
             self._context.policy.check_may_write()
             try:
@@ -228,6 +240,8 @@ class Transaction(Draft):
             if judged and (earlier := inquiry.earlier_commit(engine, request.key)) is not None:
                 return self._finish(to_receipt(same_request(earlier, request.digest)))
         self._judge(plan, plan.summary, digest)
+        if plan.changes:
+            self._context.before_commit()
         try:
             engine.commit(request)
         finally:
@@ -262,7 +276,7 @@ class Transaction(Draft):
         approve = self._context.approve
         if approve is None:
             return
-        preview = replace(self.preview(), commands=commands) if commands else self.preview()
+        preview = changed(self.preview(), commands=commands) if commands else self.preview()
         paths = [file.path for file in preview.files]
         result = "No command was run." if commands else "Nothing was committed."
         try:

@@ -108,11 +108,11 @@ class Workspace:
     def outcome(self, key: str, *, sent_at: datetime | float | None = None) -> Outcome:
         """Whether the key's commit happened. `sent_at` is when it was first sent."""
         self._context.check_host_open()
-        if isinstance(sent_at, datetime):
-            sent_at = sent_at.timestamp()
         try:
+            if isinstance(sent_at, datetime):
+                sent_at = sent_at.timestamp()
             sent_at_ns = None if sent_at is None else round(sent_at * 1_000_000) * 1000
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError, OSError):
             raise InvalidEdit("sent_at is a datetime, or seconds since the epoch.") from None
         with typed_errors("read the journal"):
             return self._outcome(key, sent_at_ns)[0]
@@ -139,6 +139,7 @@ class Workspace:
 
     def prune_history(self, limits: HistoryLimits | None = None) -> int:
         """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
+        self._context.check_host_open()
         self._context.policy.check_may_write()
         with typed_errors("prune the history"):
             return self._engine.history.prune(limits or self._history_limits or HistoryLimits(0, 0))

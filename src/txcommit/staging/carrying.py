@@ -23,12 +23,15 @@ def inverse(summary: Summary) -> tuple[Summary, dict[str, Entry]]:
             file.old_path or file.path,
             _OPPOSITE.get(file.kind, file.kind),
             file.new,
-            file.old,
+            file.old and structs.replace(file.old, metadata=summary.metadata.get(file.path)),
             file.path if file.old_path else None,
         )
         for file in summary.files
     ]
-    folders = {path: Entry("folder", mode) for path, mode in summary.folders_deleted}
+    folders = {
+        path: Entry("folder", mode, metadata=summary.metadata.get(path))
+        for path, mode in summary.folders_deleted
+    }
     return Summary(files, list(folders), [(path, 0) for path in summary.folders_created]), folders
 
 
@@ -132,7 +135,11 @@ class Carrier:
         if now is None:
             self._tree.put(located, entry)
             self._tree.check_link(located)
-        elif entry.origin is not None or (now.kind, now.version) != (entry.kind, entry.version):
+        elif (
+            entry.origin is not None
+            or (now.kind, now.version) != (entry.kind, entry.version)
+            or entry.mode not in (None, now.mode)
+        ):
             self._clashes[path] = f"{path!r} has since been created."
 
 

@@ -17,7 +17,7 @@ from txcommit.errors import (
     TransactionClosed,
 )
 from txcommit.fs import FileSystem
-from txcommit.models import ABSENT, Absent, Document, Limits, Preview
+from txcommit.models import ABSENT, Absent, Document, Limits, Preview, with_lazy
 from txcommit.staging.carrying import Carrier
 from txcommit.staging.dropping import drop
 from txcommit.staging.overlay import Log, Overlay
@@ -100,7 +100,8 @@ class Draft:
                 raise typed(error, "read", given) from error
             if entry.origin is not None and (original := tree.overlay.base(entry.origin)):
                 self._rules.note_read(entry.origin, original.version, whole)
-        return Document(located, entry.data, entry.version, partial(text.decode, encoding=encoding))
+        document = Document(located, entry.data, entry.version)
+        return with_lazy(document, decode=partial(text.decode, encoding=encoding))
 
     def write(
         self,
@@ -164,7 +165,8 @@ class Draft:
             raise InvalidEdit("expected takes a document's version, or txcommit.ABSENT.")
         wanted = expected.value if expected is ABSENT else expected
         # A version from before this transaction's own edits is not stale.
-        for known in (entry, overlay.base(path) if path else None):
+        moved_here = entry is not None and entry.origin not in (None, path)
+        for known in (entry, overlay.base(path) if path and not moved_here else entry):
             if wanted == (known.version if known else ABSENT.value):
                 return entry
         what = "deleted" if entry is None else "created" if wanted == ABSENT.value else "modified"
@@ -242,7 +244,8 @@ class Draft:
         # The sticky bit means nothing on a file, and is what 644 or 755 in decimal comes to.
         if type(mode) is not int or mode & ~0o6777:
             raise InvalidEdit(
-                f'{mode!r} is not a file\'s mode. Write it in octal: 0o755, or "755" in JSON.',
+                f"{mode!r} is not a file's mode. Pass an octal number such as 0o755, or in an "
+                'edit given as data, "755".',
                 paths=[given],
             )
         self._stage(as_edit("chmod", path=given, mode=mode), lambda tree: tree.chmod(given, mode))

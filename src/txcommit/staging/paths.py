@@ -33,6 +33,14 @@ def as_text(path: StrPath) -> str:
     return text
 
 
+def check_names_a_file(given: str) -> None:
+    if given.endswith(("/", "/.", os.sep)):
+        raise InvalidPath(
+            f"{given!r} names a folder. Give the file's whole path: its folders are then created.",
+            paths=[given],
+        )
+
+
 def below(root: str, path: str) -> str | None:
     """`path` relative to `root`, going by the text of two resolved paths. None if outside."""
     if path == root:

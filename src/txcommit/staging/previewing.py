@@ -4,7 +4,7 @@ import hashlib
 from typing import TYPE_CHECKING
 
 from txcommit.commit.plan import Entry, FileChange, Summary
-from txcommit.models import Preview, PreviewFile
+from txcommit.models import Preview, PreviewFile, with_lazy
 
 if TYPE_CHECKING:
     from txcommit.edits.diff import FileDiff
@@ -60,7 +60,7 @@ def _describe(file: FileChange, counts: tuple[int, int] | None) -> PreviewFile:
 
 def make_preview(summary: Summary, revision: int) -> Preview:
     diffs = [_diff(file) for file in summary.files]
-    return Preview(
+    preview = Preview(
         tuple(
             _describe(*pair)
             for pair in zip(summary.files, (each.counts for each in diffs), strict=True)
@@ -69,5 +69,5 @@ def make_preview(summary: Summary, revision: int) -> Preview:
         tuple(path for path, _ in summary.folders_deleted),
         digest_of(summary),
         revision,
-        lambda: b"".join(diff.render() for diff in diffs),
     )
+    return with_lazy(preview, render=lambda: b"".join(diff.render() for diff in diffs))

@@ -129,7 +129,7 @@ class Snapshot:
             while True:
                 check_size(size, self.limits, path)
                 check_total(self._bytes + size, self.limits, path)
-                data = fs.read(file, size + 1)
+                data = fs.read_whole(file, size)
                 if len(data) <= size:
                     break
                 # It is growing, or does not know its size, as under /proc.

@@ -18,7 +18,7 @@ from txcommit.errors import (
     NotFound,
 )
 from txcommit.staging.overlay import Overlay
-from txcommit.staging.paths import MAX_DEPTH, as_text, names_in, outside
+from txcommit.staging.paths import MAX_DEPTH, as_text, check_names_a_file, names_in, outside
 
 _MAX_LINKS = 40
 _MAX_TARGET_BYTES = 4095
@@ -56,6 +56,12 @@ class StagedTree:
     ) -> str:
         """The path inside the workspace, free of links, `..` and second spellings."""
         fs, root = self._snapshot.fs, self._snapshot.root
+        if writing and given.startswith("~/") and self.overlay.peek("~") is None:
+            raise InvalidPath(
+                f"The '~' in {given!r} is not expanded. Give the full path, or start with './' "
+                "for a folder of that name.",
+                paths=[given],
+            )
         lookup = lookup or self.overlay.get
         check = self.rules.check_write if writing else self.rules.check_read
         pending = names_in(fs, root, as_text(given), given)[1][::-1]
@@ -180,13 +186,21 @@ class StagedTree:
         return all(entry.kind == "folder" for _, entry in self.walk(folder))
 
     def write_at(self, path: str, given: str, data: bytes, *, whole: bool) -> None:
+        check_names_a_file(given)
         version = version_of(data)
         if self.vacate(path) is None:
-            self.put(path, Entry("file", None, data, version))
+            self.put(path, Entry("file", self._mode_for_new(path), data, version))
             return
         old = self.file(path, given)
         self.check_known(old, whole)
         self.put(path, structs.replace(old, data=data, version=version))
+
+    def _mode_for_new(self, path: str) -> int | None:
+        """Deleting a private file and writing it again must not show it to everybody."""
+        before = self.overlay.base(path)
+        if before is None or before.kind != "file" or (before.mode or 0) & 0o004:
+            return None
+        return (before.mode or 0) & 0o660 | 0o600
 
     # The rest is `edits.tree.Tree`.
 
@@ -287,6 +301,8 @@ class StagedTree:
 
     def move(self, source: str, destination: str) -> None:
         start = self._movable(source)
+        if self.existing(start, source).kind != "folder":
+            check_names_a_file(destination)
         end = self.locate(destination, follow=False, writing=True)
         if end == start and self._respell_folders(start, source, destination):
             end = self.locate(destination, follow=False, writing=True)

@@ -9,7 +9,8 @@ import txcommit
 from txcommit.fs.protocol import Feature, FileSystem
 from txcommit.testing.machine import DEFAULT_ACL, LINUX, MACOS, USER, WINDOWS, Platform
 from txcommit.testing.model import Edit, applied
-from txcommit.testing.outside import OtherProgram
+from txcommit.testing.outside import OtherProgram, tree
+from txcommit.testing.promises import users_files
 from txcommit.testing.scenario import ROOT, STATE_DIR, Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
 
@@ -106,7 +107,7 @@ def saving(name: str, *, also: Sequence[str] = (), **options: Any) -> Scenario:
     )
 
 
-def _reverting() -> Scenario:
+def _reverting(*mistake: Edit, prepare: Prepare | None = None) -> Scenario:
     def revert(fs: FileSystem) -> None:
         with txcommit.Host(ROOT, state_dir=STATE_DIR, fs=fs) as host:
             workspace = host.open(ROOT)
@@ -114,10 +115,15 @@ def _reverting() -> Scenario:
             assert receipt is not None
             workspace.revert(receipt.id).commit(key="key")
 
-    mistake = [write("a"), delete("d/c"), write("g")]
-    undo = [write("a", FILES["/work/a"]), write("d/c", FILES["/work/d/c"]), delete("g")]
-    scenario = committing(*undo, prepare=lambda fs: commit(fs, mistake, "mistake"))
-    return replace(scenario, action=revert)
+    trees = []
+
+    def set_up(fs: SimulatedFileSystem) -> None:
+        if prepare:
+            prepare(fs)
+        trees.append(users_files(tree(fs.disk.cached)))
+        commit(fs, mistake, "mistake")
+
+    return replace(committing(prepare=set_up), action=revert, expected=lambda _: trees[0])
 
 
 def _filling_the_journal(compactions: int) -> Prepare:
@@ -247,7 +253,13 @@ SCENARIOS: dict[str, Scenario] = {
     ),
     "first compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(1)),
     "later compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(2)),
-    "revert": _reverting(),
+    "journal deleted": committing(
+        write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit"))
+    ),
+    "revert": _reverting(write("a"), delete("d/c"), write("g")),
+    "revert, with metadata": _reverting(
+        delete("a"), delete("d"), prepare=lambda fs: (_PRIVATE(fs), _SHARED(fs))
+    ),
     "save": saving("a", prepare=_PRIVATE),
     "save a new file": saving("d/g"),
     "save into new folders": saving("n/m/g"),

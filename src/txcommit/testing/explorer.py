@@ -166,7 +166,7 @@ class _Explorer:
 
         def note(step: Step) -> Any:
             steps.append(step)
-            if step.name == "read":
+            if step.name == "read_whole":
                 first_looks.setdefault(fs.serial(step.args[0]), step.number + 1)
             elif step.name == "stat":
                 first_looks.setdefault(step.args[1], step.number + 1)

@@ -17,13 +17,17 @@ STATE_DIR = "/state"
 class Scenario:
     action: Callable[[FileSystem], object]
     """Makes one commit or save, with `fs=` and `state_dir="/state"`, under `/work`."""
-    files: Mapping[str, bytes] = field(default_factory=dict)
+    files: Mapping[str, bytes | str] = field(default_factory=dict)
     """What the disk holds at the start, by absolute path."""
     key: str | None = None
     """The commit's key, if it has one. Its outcome is then checked after every crash."""
     restart: Callable[[FileSystem], object] | None = None
-    """What your program does when it starts. By default it makes a `Host` over `/work`."""
+    """What your program does when it starts. By default it makes a `Host` over `/work`.
+
+    After a `save` it must `read` in that folder, which is what finds a sibling that a power cut
+    left."""
     workspace: str = ROOT
+    """The folder that the action opens, if it is below `/work`."""
     platform: Platform = LINUX
     prepare: Callable[[SimulatedFileSystem], object] | None = None
     """More set-up: links, mounts, earlier commits. What it does is synced."""
@@ -46,7 +50,7 @@ class Scenario:
         other = OtherProgram(fs)
         other.make_folders(self.workspace)
         for path, data in self.files.items():
-            other.write(path, data)
+            other.write(path, data.encode() if isinstance(data, str) else data)
         fs.sleep(10)
         if self.prepare:
             self.prepare(fs)

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
-from txcommit.fs.protocol import Feature, Handle, Volume
+from txcommit.fs.protocol import Feature, Handle, Metadata, Volume
 from txcommit.testing.disk import ROOT, Inode, Serial
 from txcommit.testing.machine import DEFAULT_ACL, UMASK, USER, Machine, OpenFile, fold, refusal
 
@@ -107,6 +107,14 @@ class SimulatedFileSystem(Machine):
             raise refusal(errno.EISDIR)
         return inode.data[offset : offset + size]
 
+    def read_whole(self, file: Handle, size: int) -> bytes:
+        return self.read(file, size + 1)
+
+    def read_metadata(self, handle: Handle) -> Metadata:
+        inode = self.fstat(handle)
+        attributes = {os.fsencode(name): value for name, value in inode.attributes}
+        return Metadata(inode.st_uid, inode.st_gid, attributes)
+
     def read_link(self, folder: Handle, name: str) -> str:
         inode = self.disk.cached[self._existing(self.serial(folder), name)]
         if not stat.S_ISLNK(inode.st_mode):
@@ -173,14 +181,17 @@ class SimulatedFileSystem(Machine):
         self.put_metadata(self._owned(handle), st_mtime_ns=mtime_ns)
 
     def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
-        wanted, found = self.fstat(source), self.fstat(target)
-        owner = (wanted.st_uid, wanted.st_gid)
+        self.set_metadata(target, self.read_metadata(source), mode)
+
+    def set_metadata(self, target: Handle, metadata: Metadata, mode: int) -> None:
+        found, owner = self.fstat(target), (metadata.uid, metadata.gid)
+        attributes = tuple((os.fsdecode(name), each) for name, each in metadata.attributes.items())
         if owner != (found.st_uid, found.st_gid):
             if "ownership" in self.platform.lacks:
                 raise refusal(errno.EPERM)
             self.set_owner(target, *owner)
-        if wanted.attributes != found.attributes:
-            self.put_metadata(self._owned(target), attributes=wanted.attributes)
+        if attributes != found.attributes:
+            self.put_metadata(self._owned(target), attributes=attributes)
         self.set_mode(target, mode)
 
     # Changing a folder.

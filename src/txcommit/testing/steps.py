@@ -10,7 +10,7 @@ from txcommit.testing.simulated import SimulatedFileSystem, sync_each
 
 SYNCS = frozenset({"sync_one", "sync_data"})
 FILE_CHANGES = frozenset(
-    {"write", "truncate", "set_mode", "set_owner", "set_mtime", "copy_metadata"}
+    {"write", "truncate", "set_mode", "set_owner", "set_mtime", "copy_metadata", "set_metadata"}
 )
 FOLDER_CHANGES = frozenset(
     {"create_file", "make_folder", "make_link", "hard_link", "begin_rename", "finish_rename"}

@@ -11,13 +11,14 @@ from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
 from txcommit.fs.parallel import flush_all
-from txcommit.fs.protocol import Handle, Stat, Volume
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume
 from txcommit.fs.windows import entries, metadata, names, nt, security, status
 
 assert sys.platform == "win32"
 
 _END_OF_FILE = 20
 _SPARE_HANDLES = 1024
+_DESCRIPTOR = b"security descriptor"
 _EXCLUSIVE_AT_ONCE = 0x3
 # A lock forbids others to read the bytes under it, so it lies far past the end of any file. That
 # rules out `filelock.lock_descriptor`, which locks the first byte.
@@ -162,6 +163,12 @@ class WindowsFileSystem:
     def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
         return nt.patiently(lambda: nt.read(file, size, offset))
 
+    def read_whole(self, file: Handle, size: int) -> bytes:
+        return self.read(file, size + 1)
+
+    def read_metadata(self, handle: Handle) -> Metadata:
+        return Metadata(0, 0, {_DESCRIPTOR: security.read(handle)})
+
     def read_link(self, folder: Handle, name: str) -> str:
         return entries.read_link(folder, name)
 
@@ -229,9 +236,17 @@ class WindowsFileSystem:
         status.set_mtime(handle, mtime_ns)
 
     def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        self._give(target, partial(metadata.copy, source, target), mode)
+
+    def set_metadata(self, target: Handle, metadata: Metadata, mode: int) -> None:
+        if _DESCRIPTOR not in metadata.attributes:
+            raise OSError(errno.EPERM, "It was stored on another system")
+        self._give(target, partial(security.assign, target, metadata.attributes[_DESCRIPTOR]), mode)
+
+    def _give(self, target: Handle, give: Callable[[], None], mode: int) -> None:
         self._made_private.discard(target)
         try:
-            metadata.copy(source, target)
+            give()
             if target in self._writable:
                 self.set_mode(target, mode)
         except OSError as error:
