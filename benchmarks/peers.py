@@ -67,7 +67,6 @@ def system_calls(project):
         for name, data in zip(names, project.next_contents(), strict=True):
             file = fs.create_file(slots, name, 0o644)
             fs.write(file, data)
-            fs.start_writeback(file)
             fs.close(file)
         yield from (fs.open_file(slots, name) for name in names)
         if several:
@@ -82,8 +81,13 @@ def system_calls(project):
         if several:
             fs.write(journal, b"commit")
             fs.sync_data(journal)
-        for name in names:
-            fs.remove(slots, name)
+        remaining = iter(names)
+
+        def remove():
+            for name in remaining:
+                fs.remove(slots, name)
+
+        fs.side_by_side(remove, remove) if several else remove()
 
     return commit
 

@@ -55,7 +55,7 @@ def test_another_mount_is_committed_in_the_same_transaction(folder, kind):
 
 
 @pytest.mark.parametrize("kind", ["tmpfs", "fuse"])
-@pytest.mark.parametrize("at", [("start_writeback", 2), ("start_writeback", 3), ("rename", 2)])
+@pytest.mark.parametrize("at", [("copy_metadata", 2), ("copy_metadata", 3), ("rename", 2)])
 def test_a_crash_leaves_nothing_on_the_other_mount(root, tmp_path, state, kind, at):
     with mount_of(kind, tmp_path / "source", root / "m"):
         plant(root, OLD)

@@ -96,7 +96,6 @@ def test_writes_land_at_their_offset_and_gaps_read_as_zeros(v):
     assert v.fs.read(file, 100, 6000) == b""
     v.fs.truncate(file, 1)
     v.fs.truncate(file, 3)
-    v.fs.start_writeback(file)
     v.fs.sync_data(file)
     assert v.fs.read(file, 100) == b"x\0\0"
     assert v.fs.fstat(file).st_size == v.fs.stat(v.root, "a").st_size == 3

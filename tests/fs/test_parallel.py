@@ -24,7 +24,7 @@ def test_each_handle_is_flushed_once_while_open_and_few_are_open_at_once(count):
     def flush(handle):
         flushed.append((handle, handle in handles.open))
 
-    flush_all(flush, handles.open.remove, handles.draw(count), 32)
+    flush_all(handles.draw(count), flush, handles.open.remove, 32)
     assert sorted(flushed) == [(handle, True) for handle in range(count)]
     assert not handles.open
     assert handles.most_open <= 32
@@ -33,9 +33,9 @@ def test_each_handle_is_flushed_once_while_open_and_few_are_open_at_once(count):
 def test_flushes_run_side_by_side():
     handles, together, arrived = Handles(), threading.Barrier(MAX_THREADS, timeout=60), []
     flush_all(
+        handles.draw(MAX_THREADS),
         lambda _: arrived.append(together.wait()),
         handles.open.remove,
-        handles.draw(MAX_THREADS),
         128,
     )
     assert sorted(arrived) == list(range(MAX_THREADS))
@@ -50,7 +50,7 @@ def test_any_failed_flush_fails_the_barrier_and_leaks_nothing(failing):
             raise OSError(errno.EIO, "failed")
 
     with pytest.raises(OSError, match="failed"):
-        flush_all(flush, handles.open.remove, handles.draw(100), 32)
+        flush_all(handles.draw(100), flush, handles.open.remove, 32)
     assert not handles.open
 
 
@@ -62,5 +62,5 @@ def test_an_interrupt_while_drawing_leaks_nothing():
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        flush_all(lambda _: None, handles.open.remove, interrupted(), 32)
+        flush_all(interrupted(), lambda _: None, handles.open.remove, 32)
     assert not handles.open

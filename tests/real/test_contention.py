@@ -159,7 +159,7 @@ def at_calls(actions):
 MOMENTS = {
     "before_the_workspace_lock": ("try_lock", 1),
     "before_the_owner_lock": ("try_lock", 2),
-    "with_a_slot_open": ("start_writeback", 1),
+    "with_a_slot_open": ("copy_metadata", 1),
     "with_both_locks": ("exchange", 1),
 }
 

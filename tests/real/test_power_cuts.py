@@ -23,8 +23,6 @@ class NoBarriers:
     def sync_data(self, file):
         pass
 
-    start_writeback = sync_data
-
 
 def test_power_cuts_keep_the_promises(make_image, kind, flush_log):
     seed = 2 * KINDS.index(kind) + flush_log

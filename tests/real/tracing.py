@@ -41,7 +41,7 @@ def _trace(action, *options):
     def work(pipe):
         if "-f" not in options:
             # So that the same thread makes the same fsync in every run.
-            parallel.MAX_THREADS = 1
+            parallel.MAX_THREADS = 0
         pipe.send(os.getpid())
         pipe.recv()
         pipe.send(action())

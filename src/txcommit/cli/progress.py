@@ -14,7 +14,7 @@ _REFRESH_S = 0.1
 # In the order of a commit. A later phase also makes the calls of the earlier ones.
 _PHASES = {
     "open_file": "Reading",
-    "start_writeback": "Writing",
+    "write": "Writing",
     "exchange": "Replacing",
 }
 

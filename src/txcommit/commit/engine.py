@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from itertools import chain
 
 from msgspec import Raw, Struct, structs
@@ -141,9 +140,7 @@ class Engine:
         outcome_known, self.left_clean = True, False
         try:
             summary = plan.summary if changes or plan.respellings else None
-            commit.run(
-                partial(self.history.prepare, receipt, summary, folders) if summary else None
-            )
+            commit.run(self.history.writer(receipt, summary, folders))
         except TxCommitError as error:
             outcome_known = error.outcome != "unknown"
             raise

@@ -31,6 +31,15 @@ def overwrites_a_file(change: Change) -> bool:
     return old is not None and new is not None and old.kind == new.kind == "file"
 
 
+def _first_mode(step: Step, entry: Entry) -> int:
+    if entry.mode is None:
+        return 0o777 if entry.executable else 0o666
+    # The usual mode needs no second call, where the private slot folder hides the file anyway.
+    if entry.mode == 0o644 and entry.origin is not None and step.place is Place.SLOT:
+        return entry.mode
+    return 0o600  # Private until it has its own permissions.
+
+
 class Filler:
     def __init__(
         self, site: Site, manifest: Mapping[str, Entry | None], *, saving: bool = False
@@ -53,10 +62,10 @@ class Filler:
     def step_for(self, commit_id: str, index: int, change: Change, stat: Stat | None) -> Step:
         parent, name = split(change.path)
         place = self._choose(change, parent, stat)
-        if change.old is not None and change.old.children:
-            self._check_removable(change.path, change.old)
         old = fingerprint.of_entry(change.old)
         step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
+        if change.old is not None and change.old.children:
+            self._check_removable(change.path, change.old)
         step.inventory = inventory_of(change)
         return step
 
@@ -192,9 +201,7 @@ class Filler:
         self, step: Step, entry: Entry, folder: Handle, name: str, path: str, same_bytes: bool
     ) -> tuple[Stat, str]:
         fs = self._fs
-        default = 0o777 if entry.executable else 0o666
-        # Private until it has its own permissions.
-        file = fs.create_file(folder, name, default if entry.mode is None else 0o600)
+        file = fs.create_file(folder, name, _first_mode(step, entry))
         try:
             fs.write(file, entry.data)
             if entry.origin is not None:
@@ -202,9 +209,7 @@ class Filler:
             elif entry.mode is not None:
                 fs.set_mode(file, self._bring_back(entry, file, entry.mode))
             stat = fs.fstat(file)
-            if stat.st_mode & 0o400:
-                fs.start_writeback(file)
-            else:
+            if not stat.st_mode & 0o400:
                 # The barrier could not open it again.
                 closing, file = file, -1
                 fs.sync([closing])

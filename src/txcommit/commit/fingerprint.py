@@ -6,6 +6,7 @@ The mode is part of it because a mode-only change has the same bytes on both sid
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from msgspec import Struct
@@ -27,8 +28,11 @@ class Seen(Struct, frozen=True, gc=False):
 NOTHING = Seen()
 
 
+_file_prefix = cache("f{:o}-".format)
+
+
 def of_file(mode: int, version: str) -> str:
-    return f"f{mode:o}-{version}"
+    return _file_prefix(mode) + version
 
 
 def of_folder(mode: int, children: Iterable[tuple[str, str]]) -> str:

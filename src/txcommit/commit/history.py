@@ -7,6 +7,7 @@ a power cut may cost the undo of the last commits, and the checksum then says so
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 from txcommit.commit.files import Closing, list_path, open_private_path, read_file, write_private
 from txcommit.commit.folders import Folders
@@ -15,7 +16,7 @@ from txcommit.commit.plan import Summary, split
 from txcommit.commit.records import KeyRecord, ReceiptRecord, to_receipt
 from txcommit.commit.shelf import Shelf, Stored, borrow, give_back
 from txcommit.errors import LimitExceeded, NotFound, RecoveryPending
-from txcommit.fs import FileSystem, Metadata
+from txcommit.fs import FileSystem, Metadata, Work
 from txcommit.models import HistoryLimits, Receipt
 
 
@@ -34,21 +35,28 @@ def _metadata_that_goes(folders: Folders, summary: Summary) -> dict[str, Metadat
 
 
 class History:
-    """One workspace's packs. `prepare` and `settle` run under the workspace lock."""
+    """One workspace's packs. `writer` and `settle` run under the workspace lock."""
 
     def __init__(self, fs: FileSystem, path: str, limits: HistoryLimits | None) -> None:
         self._fs = fs
         self._path = path
         self._limits = limits
 
-    def prepare(self, receipt: ReceiptRecord, summary: Summary, folders: Folders) -> None:
+    def writer(self, receipt: ReceiptRecord, summary: Summary | None, folders: Folders) -> Work:
+        """What writes the pending pack. It uses no borrowed handle, so any thread may run it."""
+        if summary is None or self._limits is None or not self._limits.commits:
+            return lambda: None
+        heading = Heading(receipt, self._fs.identity(folders.root))
+        metadata = _metadata_that_goes(folders, summary)
+        return partial(self._write, heading, summary, metadata, self._limits.total_bytes)
+
+    def _write(
+        self, heading: Heading, summary: Summary, metadata: dict[str, Metadata], max_bytes: int
+    ) -> None:
         """A commit does not fail for want of its undo, so errors are dropped."""
-        if self._limits is None or not self._limits.commits:
-            return
-        fs, metadata = self._fs, _metadata_that_goes(folders, summary)
+        fs, receipt = self._fs, heading.receipt
         with suppress(OSError), Closing(fs, open_private_path(fs, self._path)) as folder:
-            heading = Heading(receipt, fs.identity(folders.root))
-            parts = encode_pack(heading, summary, metadata, self._limits.total_bytes)
+            parts = encode_pack(heading, summary, metadata, max_bytes)
             shelf = borrow(fs, folder)
             name = shelf.add_pending(receipt.id, sum(map(len, parts)), receipt.time_ns)
             write_private(fs, folder, name, *parts)

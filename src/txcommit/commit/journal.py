@@ -99,7 +99,7 @@ class Journal:
         self._file: Handle | None = None
         self._in_doubt = not ledger.clean
         self._name_in_doubt = False
-        self.image = bytearray(image)
+        self._image: bytes | bytearray = image
         self.ledger = ledger
 
     def close(self) -> None:
@@ -117,13 +117,15 @@ class Journal:
                 self.secure_name()
             self._file = self._fs.open_file(self._control, JOURNAL, write=True)
         self._fs.write(self._file, data, offset)
-        self.image[offset : offset + len(data)] = data
+        if isinstance(self._image, bytes):  # A commit of one step never writes, so never copies.
+            self._image = bytearray(self._image)
+        self._image[offset : offset + len(data)] = data
 
     def _unshare(self) -> None:
         # Not as clean, so that if we die before its name is durable, recovery secures it.
-        end = self.ledger.last_frame.end if self.ledger.clean else len(self.image)
+        end = self.ledger.last_frame.end if self.ledger.clean else len(self._image)
         self._name_in_doubt = True
-        image = bytes(self.image[:end]).ljust(len(self.image), b"\0")
+        image = bytes(self._image[:end]).ljust(len(self._image), b"\0")
         install(self._fs, self._control, image, iter(()))
 
     def _append(self, kind: Kind, payload: bytes = b"", room_bytes: int = 0) -> None:
@@ -143,14 +145,14 @@ class Journal:
         image = read_image(self._fs, self._control)
         if image is None:
             raise damaged("it has vanished")
-        self.image, self.ledger = bytearray(image), parse(image)
+        self._image, self.ledger = image, parse(image)
 
     def secure(self) -> None:
         """End any doubt. Recovery must not act on a frame that a power cut could take back."""
         if self._in_doubt:
             self._reload()
             frame = self.ledger.last_frame
-            self._write(bytes(self.image[frame.start : frame.end]), frame.start)
+            self._write(bytes(self._image[frame.start : frame.end]), frame.start)
             self._sync()
 
     def secure_name(self) -> None:
@@ -195,12 +197,12 @@ class Journal:
         if not (self._in_doubt or self.ledger.clean or self.ledger.unfinished):
             self._append(Kind.CLEAN)
             if not self.full:
-                remember(bytes(self.image), self.ledger)
+                remember(bytes(self._image), self.ledger)
 
     @property
     def full(self) -> bool:
         used_bytes = self.ledger.last_frame.end + _ROOM_FOR_A_COMMIT_BYTES
-        return used_bytes > ALLOCATED_BYTES or len(self.image) > ALLOCATED_BYTES
+        return used_bytes > ALLOCATED_BYTES or len(self._image) > ALLOCATED_BYTES
 
     def compact(self) -> None:
         """Start a new journal file, which also makes it this folder's own."""
@@ -222,5 +224,5 @@ class Journal:
         self._in_doubt, self.ledger.clean = True, False
         install(self._fs, self._control, image, along)
         self.secure_name()
-        self.image, self.ledger, self._in_doubt = bytearray(image), parse(image), False
+        self._image, self.ledger, self._in_doubt = image, parse(image), False
         self.note_clean()

@@ -49,7 +49,10 @@ def revalidate(
     folders: Folders, plan: Plan, busy_timeout_s: float
 ) -> tuple[list[Change], dict[str, Stat]]:
     """The changes to make, and how the paths that they replace looked when they passed."""
-    replaced = {path for change in plan.changes for path in _paths_in(change.path, change.old)}
+    replaced = {change.path for change in plan.changes}
+    for change in plan.changes:
+        if change.old is not None and change.old.children:
+            replaced.update(_paths_in(change.path, change.old))
     stale: dict[str, str] = {}
     stats: dict[str, Stat] = {}
     appeared: set[str] = set()
@@ -72,7 +75,9 @@ def revalidate(
             raise busy(path)
         elif seen.stat is not None:
             stats[path] = seen.stat
-    changes = [part for change in plan.changes for part in _descend(change, appeared, stale)]
+    changes = plan.changes
+    if appeared:
+        changes = [part for change in changes for part in _descend(change, appeared, stale)]
     if stale:
         raise conflict(stale)
     return changes, stats
@@ -86,7 +91,7 @@ def _paths_in(path: str, entry: Entry | None) -> Iterator[str]:
 
 
 def _look(folders: Folders, path: str, writers: bool) -> Seen:
-    parent, name = split(path)
+    parent, _, name = path.rpartition("/")
     folder = folders.find(parent)
     return NOTHING if folder is None else observe(folders.fs, folder, name, writers=writers)
 

@@ -1,6 +1,6 @@
 """What staging hands to the engine: what the transaction saw, and what it wants."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -72,8 +72,7 @@ class Plan(Struct):
     summary: Summary | None = None
 
 
-def version_of(data: bytes) -> str:
-    return xxh3_128_hexdigest(data)
+version_of: Callable[[bytes], str] = xxh3_128_hexdigest
 
 
 def split(path: str) -> tuple[str, str]:

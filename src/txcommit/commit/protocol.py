@@ -23,11 +23,11 @@ from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Change, Plan, split
 from txcommit.commit.recorders import Recorder, SoloRecorder
 from txcommit.commit.records import Place
-from txcommit.commit.site import Site, Step, parents
+from txcommit.commit.site import WORTH_A_THREAD, Site, Step, parents
 from txcommit.commit.tidying import tidy
 from txcommit.commit.undoing import undo_all
 from txcommit.errors import Conflict, RecoveryCorrupt, TxCommitError
-from txcommit.fs import Handle, Stat
+from txcommit.fs import Handle, Stat, Work
 
 _ATTEMPTS = 3
 
@@ -69,8 +69,8 @@ class Commit:
         self.committed = False
         self.tidied = False
 
-    def run(self, meanwhile: Callable[[], None] | None = None) -> None:
-        """`meanwhile` is work to do while the disk is taking the slots."""
+    def run(self, meanwhile: Work = lambda: None) -> None:
+        """`meanwhile` is work for any thread, while the disk is taking the slots."""
         try:
             self._prepare(meanwhile)
             self._land()
@@ -88,7 +88,7 @@ class Commit:
                 preserved=self._site.attic.kept,
             )
 
-    def _prepare(self, meanwhile: Callable[[], None] | None) -> None:
+    def _prepare(self, meanwhile: Work) -> None:
         changes = self._plan.changes
         steps = [
             self._filler.step_for(self._id, index, change, self._stats.get(change.path))
@@ -108,14 +108,17 @@ class Commit:
             step = Step(self._id, index, path, *split(path), Place.RESPELL, "", spelling=spelling)
             self._steps.append(step)
         recorder.before_barrier(self._steps)
-        if meanwhile is not None:
-            meanwhile()
         anchors = Anchors(
             self._site.folders, [*parents(self._steps), *(split(path)[0] for path in self._settled)]
         )
         # The first barrier. Without it a crash could keep a replacement and lose its content, or
         # the record from which it is taken back.
-        self._site.fs.sync(self._for_first_barrier(recorder, anchors))
+        fs, handles = self._site.fs, self._for_first_barrier(recorder, anchors)
+        if len(steps) < WORTH_A_THREAD:
+            meanwhile()
+            fs.sync(handles)
+        else:
+            fs.side_by_side(lambda: fs.sync(handles), meanwhile)
         anchors.barrier_passed()
         recorder.after_barrier(self._steps, self._former)
         self._prepared = True

@@ -11,7 +11,9 @@ A record that is a file of its own (keys, owners, history) is sealed:
 import enum
 import os
 import struct
-from typing import Annotated, Literal, TypeVar
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -95,11 +97,15 @@ class Checkpoint(Struct):
     key_index: Token | None = None
 
 
+_decoder: Callable[[type], msgspec.msgpack.Decoder[Any]] = cache(msgspec.msgpack.Decoder)
+
+
 def decode(payload: bytes | memoryview | Raw, kind: type[T]) -> T:
     try:
-        return msgspec.msgpack.decode(payload, type=kind)
+        record: T = _decoder(kind).decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(f"it cannot be decoded ({error})") from error
+    return record
 
 
 def seal(record: object) -> tuple[bytes, bytes]:

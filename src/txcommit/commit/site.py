@@ -12,6 +12,8 @@ from txcommit.commit.records import Place, StepRecord, decode, encode
 from txcommit.fs import FileSystem, Handle, Stat
 
 SIBLING_PREFIX = ".txcommit-"
+# With fewer steps, handing work to another thread costs more than it saves.
+WORTH_A_THREAD = 8
 
 # A step's slot holds its new content and, after an exchange, what that displaced. Beside it:
 MOVED_OUT = ".old"  # what was moved away from the path, where no exchange did it

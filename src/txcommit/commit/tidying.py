@@ -1,15 +1,17 @@
 """Empties the slots of a commit that has ended. Only bytes that are known are destroyed."""
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from txcommit.commit.files import remove_tree
 from txcommit.commit.fingerprint import Seen
 from txcommit.commit.inventory import holds_only
 from txcommit.commit.records import Place
-from txcommit.commit.site import BACKUP, Site, Step, parents
+from txcommit.commit.site import BACKUP, WORTH_A_THREAD, Site, Step, parents
 from txcommit.commit.survey import look
+from txcommit.fs import Handle
 
 Trust = Literal["never_left", "check", "keep_all"]
 """`never_left`: no step was begun, so a slot is ours even if a crash has torn it."""
@@ -18,9 +20,22 @@ _CANNOT_REMOVE = frozenset({errno.ENOTEMPTY, errno.EBUSY, errno.EACCES, errno.EP
 
 
 def tidy(site: Site, steps: Sequence[Step], trust: Trust) -> None:
+    files: list[tuple[Step, str]] = []
     for step in steps:
         for suffix in step.leftovers:
-            _discard(site, step, suffix, trust)
+            slots = site.find_slot_folder(step)
+            # The second look: a write can slip past the first one while its `open` is under way.
+            seen = look(site, step, suffix)
+            if slots is None or seen.stat is None:
+                continue
+            if trust == "keep_all" or not _is_known(site, slots, step, suffix, seen, trust):
+                site.set_aside(step, suffix)
+            elif seen.fingerprint[0] == "f" and step.place is not Place.SIBLING:
+                files.append((step, suffix))
+            elif not _removed(partial(remove_tree, site.fs), slots, step.slot + suffix):
+                site.set_aside(step, suffix)
+    for step, suffix in _remove_files(site, files):
+        site.set_aside(step, suffix)
 
 
 def secure_siblings(site: Site, steps: Sequence[Step]) -> None:
@@ -30,33 +45,38 @@ def secure_siblings(site: Site, steps: Sequence[Step]) -> None:
         site.fs.sync(site.folders.for_barrier(siblings))
 
 
-def _discard(site: Site, step: Step, suffix: str, trust: Trust) -> None:
-    fs, slots, name = site.fs, site.find_slot_folder(step), step.slot + suffix
-    if slots is None:
-        return
-    # The second look: a write can slip past the first one while its `open` is under way.
-    seen = look(site, step, suffix)
-    if seen.stat is None:
-        return
-    if trust != "keep_all" and (
-        is_disposable(step, suffix, seen, trust)
-        or (
-            seen.fingerprint[0] == "d"
-            and not seen.busy
-            and holds_only(fs, slots, name, step.inventory)
-        )
-    ):
-        try:
-            if seen.fingerprint[0] == "f":
-                fs.remove(slots, name)
-            else:
-                remove_tree(fs, slots, name)
-        except OSError as error:
-            if error.errno not in _CANNOT_REMOVE:
-                raise
-        else:
-            return
-    site.set_aside(step, suffix)
+def _is_known(site: Site, slots: Handle, step: Step, suffix: str, seen: Seen, trust: Trust) -> bool:
+    return is_disposable(step, suffix, seen, trust) or (
+        seen.fingerprint[0] == "d"
+        and not seen.busy
+        and holds_only(site.fs, slots, step.slot + suffix, step.inventory)
+    )
+
+
+def _removed(remove: Callable[[Handle, str], None], folder: Handle, name: str) -> bool:
+    try:
+        remove(folder, name)
+    except OSError as error:
+        if error.errno not in _CANNOT_REMOVE:
+            raise
+        return False
+    return True
+
+
+def _remove_files(site: Site, files: list[tuple[Step, str]]) -> list[tuple[Step, str]]:
+    """Returns those that cannot be removed. Freeing their blocks is work for two cores."""
+    remaining, left = iter(files), []
+
+    def remove() -> None:
+        for step, suffix in remaining:
+            if not _removed(site.fs.remove, site.slots, step.slot + suffix):
+                left.append((step, suffix))
+
+    if len(files) < WORTH_A_THREAD:
+        remove()
+    else:
+        site.fs.side_by_side(remove, remove)
+    return left
 
 
 def is_disposable(step: Step, suffix: str, seen: Seen, trust: Trust) -> bool:

@@ -3,9 +3,9 @@
 import functools
 import sys
 
-from txcommit.fs.protocol import Feature, FileSystem, Handle, Metadata, Stat, Volume
+from txcommit.fs.protocol import Feature, FileSystem, Handle, Metadata, Stat, Volume, Work
 
-__all__ = ["Feature", "FileSystem", "Handle", "Metadata", "Stat", "Volume", "native"]
+__all__ = ["Feature", "FileSystem", "Handle", "Metadata", "Stat", "Volume", "Work", "native"]
 
 
 @functools.cache

@@ -32,6 +32,7 @@ _STATX_MNT_ID = 0x1000
 _STATX = struct.Struct("=I28xQ40xqI44xIIQ")
 _FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
 _FS_CASEFOLD_FL = 0x40000000
+_HARMLESS_SIGNAL = int(signal.SIGURG)
 
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 # What os.fsencode does, at a third of its cost.
@@ -124,7 +125,7 @@ class LinuxFileSystem(PosixFileSystem):
 
     def has_writer(self, file: Handle) -> bool:
         # A broken lease signals its holder, and the default, SIGIO, would kill us.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETSIG, _HARMLESS_SIGNAL)
         try:
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         except BlockingIOError:
@@ -213,8 +214,8 @@ class LinuxFileSystem(PosixFileSystem):
         if not _rename_with(_RENAME_EXCHANGE, to_folder, to_name, folder, name):
             raise unsupported("exchange")
 
-    def start_writeback(self, file: Handle) -> None:
-        _libc.sync_file_range(file, 0, 0, _SYNC_FILE_RANGE_WRITE)
+    def _start_writing(self, handle: Handle) -> None:
+        _libc.sync_file_range(handle, 0, 0, _SYNC_FILE_RANGE_WRITE)
 
     def sync_data(self, file: Handle) -> None:
         os.fdatasync(file)

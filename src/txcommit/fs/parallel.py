@@ -10,26 +10,28 @@ exiting, which is just when an editor saves.
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from queue import SimpleQueue
 
-from txcommit.fs.protocol import Handle
+from txcommit.fs.protocol import Handle, Work
 
 MAX_THREADS = 16
 _LEAST_ROUND, _LARGEST_ROUND = 8, 128
 
-_Flush = Callable[[Handle], None]
-_Results = SimpleQueue[OSError | None]
+_OnHandle = Callable[[Handle], None]
+_Results = SimpleQueue[BaseException | None]
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.jobs: SimpleQueue[tuple[_Flush, Iterator[Handle], _Results]] = SimpleQueue()
+        self.jobs: SimpleQueue[tuple[Work, _Results]] = SimpleQueue()
         self.size = 0
         self.barriers: set[int] = set()
         """The threads that are at a barrier now, and so share the spare handles."""
 
     def grow_to(self, wanted: int) -> int:
+        wanted = min(wanted, MAX_THREADS)
         while self.size < wanted:
             try:
                 threading.Thread(target=self._work, name="txcommit-sync", daemon=True).start()
@@ -43,11 +45,10 @@ class _Pool:
             _run(*self.jobs.get())
 
 
-def _run(flush: _Flush, handles: Iterator[Handle], results: _Results) -> None:
+def _run(work: Work, results: _Results) -> None:
     try:
-        for handle in handles:
-            flush(handle)
-    except OSError as error:
+        work()
+    except BaseException as error:
         results.put(error)
     else:
         results.put(None)
@@ -65,21 +66,56 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
-def _flush_round(flush: _Flush, handles: list[Handle]) -> None:
+def _together(ours: Work, theirs: Work, helpers: int) -> None:
     results: _Results = SimpleQueue()
-    shared = iter(handles)
-    # This thread takes part, so a barrier of one costs no hand-over.
-    helpers = _pool.grow_to(min(len(handles), MAX_THREADS) - 1)
     for _ in range(helpers):
-        _pool.jobs.put((flush, shared, results))
-    _run(flush, shared, results)
-    for error in [results.get() for _ in range(helpers + 1)]:
+        _pool.jobs.put((theirs, results))
+    try:
+        ours()
+    finally:
+        errors = [results.get() for _ in range(helpers)]
+    for error in errors:
         if error is not None:
             raise error
 
 
+def side_by_side(ours: Work, theirs: Work) -> None:
+    if _pool.grow_to(1):
+        _together(ours, theirs, 1)
+    else:
+        theirs()
+        ours()
+
+
+def _flush_round(flush: _OnHandle, start: _OnHandle | None, handles: list[Handle]) -> None:
+    if len(handles) > 1:
+        work = partial(_drain, start, iter(handles), flush, iter(handles))
+        # One more thread than helpers, since one may be at other work.
+        _together(work, work, min(_pool.grow_to(len(handles)), len(handles) - 1))
+    elif handles:
+        flush(handles[0])
+
+
+def _drain(
+    start: _OnHandle | None,
+    to_start: Iterator[Handle],
+    flush: _OnHandle,
+    to_flush: Iterator[Handle],
+) -> None:
+    # With every write under way first, the file system's journal commits once for all of them.
+    if start is not None:
+        for handle in to_start:
+            start(handle)
+    for handle in to_flush:
+        flush(handle)
+
+
 def flush_all(
-    flush: _Flush, close: Callable[[Handle], None], handles: Iterable[Handle], spare_handles: int
+    handles: Iterable[Handle],
+    flush: _OnHandle,
+    close: _OnHandle,
+    spare_handles: int,
+    start_writing: _OnHandle | None = None,
 ) -> None:
     """Flush and close each handle, or raise the first error. Every handle drawn is closed."""
     remaining, barriers, thread = iter(handles), _pool.barriers, threading.get_ident()
@@ -89,8 +125,7 @@ def flush_all(
         while True:
             size = max(_LEAST_ROUND, min(_LARGEST_ROUND, spare_handles // len(barriers)))
             drawn.extend(islice(remaining, size))
-            if drawn:
-                _flush_round(flush, drawn)
+            _flush_round(flush, start_writing, drawn)
             if len(drawn) < size:
                 return
             _close_all(close, drawn)
@@ -99,7 +134,7 @@ def flush_all(
         _close_all(close, drawn)
 
 
-def _close_all(close: Callable[[Handle], None], handles: list[Handle]) -> None:
+def _close_all(close: _OnHandle, handles: list[Handle]) -> None:
     # Emptying the list also stops the helpers, after an interrupt.
     while handles:
         close(handles.pop())

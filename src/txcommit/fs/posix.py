@@ -12,8 +12,8 @@ from collections.abc import Callable, Hashable, Iterable
 from contextlib import ContextDecorator
 from types import ModuleType
 
-from txcommit.fs.parallel import flush_all
-from txcommit.fs.protocol import Handle, Metadata, Stat, Volume
+from txcommit.fs.parallel import flush_all, side_by_side
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work
 
 assert sys.platform != "win32"
 
@@ -288,12 +288,13 @@ class PosixFileSystem:
     def remove_folder(self, folder: Handle, name: str) -> None:
         os.rmdir(name, dir_fd=folder)
 
-    def start_writeback(self, file: Handle) -> None:
-        pass
-
     def sync(self, handles: Iterable[Handle]) -> None:
         # An eighth of what the process may have open.
-        flush_all(self._flush, self.close, handles, os.sysconf("SC_OPEN_MAX") // 8)
+        spare = os.sysconf("SC_OPEN_MAX") // 8
+        flush_all(handles, self._flush, self.close, spare, self._start_writing)
+
+    def _start_writing(self, handle: Handle) -> None:
+        pass
 
     def _flush(self, handle: Handle) -> None:
         try:
@@ -305,6 +306,9 @@ class PosixFileSystem:
 
     def sync_data(self, file: Handle) -> None:
         os.fsync(file)
+
+    def side_by_side(self, ours: Work, theirs: Work) -> None:
+        side_by_side(ours, theirs)
 
     def try_lock(self, file: Handle) -> bool:
         if not _filelock().lock_descriptor(file, blocking=False):

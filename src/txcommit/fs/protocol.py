@@ -18,6 +18,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import Literal, NamedTuple, Protocol
 
 Handle = int
+Work = Callable[[], None]
 Feature = Literal["exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"]
 
 
@@ -190,9 +191,6 @@ class FileSystem(Protocol):
 
     # Durability.
 
-    def start_writeback(self, file: Handle) -> None:
-        """A hint that `sync` will follow. It secures nothing."""
-
     def sync(self, handles: Iterable[Handle]) -> None:
         """One barrier: secure these files and folders, in any order, and close each handle.
 
@@ -202,7 +200,10 @@ class FileSystem(Protocol):
     def sync_data(self, file: Handle) -> None:
         """Secure one file's data and size, and leave it open."""
 
-    # Locks, time and chance, so that a simulation replays exactly.
+    # Locks, threads, time and chance, so that a simulation replays exactly.
+
+    def side_by_side(self, ours: Work, theirs: Work) -> None:
+        """Do both, `theirs` perhaps in another thread. Neither is still running on return."""
 
     def try_lock(self, file: Handle) -> bool:
         """Take the file's exclusive lock, held against every other handle until `close`."""

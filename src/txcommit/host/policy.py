@@ -100,6 +100,7 @@ class WorkspaceRules:
         self._policy = policy
         self._protected, self._allowed = policy.matchers
         self.links_may_leave = policy.for_user
+        self.require_read = policy.require_read
         # Patterns hold from each root too, or opening a subfolder would get round them.
         above = {rest for each in policy.roots if (rest := below(each, root))}
         self._prefixes = ["", *(fold(rest) + "/" for rest in above)]
@@ -134,9 +135,8 @@ class WorkspaceRules:
                 paths=[path],
             )
         project_file = not self._policy.for_user and folded.rstrip(". ").endswith(_PROJECT_SUFFIXES)
-        if (project_file or self._matches(self._protected, folded)) and not self._matches(
-            self._allowed, folded
-        ):
+        protected = project_file or (self._protected and self._matches(self._protected, folded))
+        if protected and not self._matches(self._allowed, folded):
             raise ProtectedPath(
                 f"{path!r} is protected by this host. Nothing was written. Its operator can make "
                 "an exception with allow=.",
@@ -147,8 +147,6 @@ class WorkspaceRules:
         return matcher is not None and any(matcher(each + folded) for each in self._prefixes)
 
     def check_known(self, path: str, version: str, whole: bool) -> None:
-        if not self._policy.require_read:
-            return
         known_version, known_whole = self._known.get(path, (None, False))
         if known_version is None:
             raise UnreadFile(f"Read {path!r} before changing it.", paths=[path])

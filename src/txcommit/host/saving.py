@@ -27,6 +27,7 @@ class _AnyPath:
     """An editor acts for its user, on any file."""
 
     links_may_leave = True
+    require_read = False
 
     def check_read(self, path: str) -> None: ...
     def check_write(self, path: str) -> None: ...

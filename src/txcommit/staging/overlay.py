@@ -4,7 +4,7 @@ import enum
 
 from msgspec import Struct, structs
 
-from txcommit.commit.plan import Entry, join, split
+from txcommit.commit.plan import Entry, join
 from txcommit.errors import LimitExceeded
 from txcommit.staging import delta
 from txcommit.staging.snapshot import Snapshot, check_size, check_total
@@ -40,13 +40,17 @@ class Overlay:
         self.read: set[str] = set()
         """Those that the caller has looked at. Taking an edit back does not release them."""
         self.log: Log | None = None
+        self.direct_folders: set[str] = set()
+        """Folders that are relied on, with all above them, and reached through no link."""
         self._names: dict[str, set[str]] = {}
         self._bytes = 0
         self._files = 0
 
     def base(self, path: str) -> Entry | None:
-        entry = self.snapshot.entry(path)
-        if path not in self.relied:
+        if path in self.relied:
+            entry = self.snapshot.entries[path]
+        else:
+            entry = self.snapshot.entry(path)
             self.relied.add(path)
             if self.log is not None:
                 self.log.relied.append(path)
@@ -89,7 +93,8 @@ class Overlay:
         return not self.names(folder)
 
     def put(self, path: str, entry: Entry | None) -> None:
-        self.base(path)
+        if path not in self.relied:
+            self.base(path)
         self.set(path, entry)
         limits = self.snapshot.limits
         if entry is not None:
@@ -106,9 +111,12 @@ class Overlay:
         previous = self.staged.get(path, UNSTAGED)
         if self.log is not None:
             self.log.before.setdefault(path, previous)
-        self._count(previous, -1)
+        if previous is not UNSTAGED:
+            self._count(previous, -1)
         self._count(entry, 1)
-        parent, name = split(path)
+        if entry is UNSTAGED or (entry is not None and entry.kind == "link"):
+            self.direct_folders.clear()
+        parent, _, name = path.rpartition("/")
         if entry is UNSTAGED:
             self.staged.pop(path, None)
             self._names.get(parent, set()).discard(name)
@@ -126,6 +134,7 @@ class Overlay:
     def release(self, path: str) -> None:
         """Stop relying on the path, so that the next look at it goes to the disk."""
         snapshot = self.snapshot
+        self.direct_folders.clear()
         if path in self.relied:
             if self.log is not None:
                 self.log.released[path] = snapshot.entries[path], snapshot.listings.get(path)

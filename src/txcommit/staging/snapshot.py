@@ -10,7 +10,7 @@ from txcommit.commit.folders import GONE
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Entry, join, split, version_of
 from txcommit.errors import InvalidPath, LimitExceeded
-from txcommit.fs import FileSystem, Handle
+from txcommit.fs import FileSystem, Handle, Stat
 from txcommit.models import Limits
 
 _NameKey = Callable[[str], str]
@@ -96,36 +96,39 @@ class Snapshot:
     def load(self, path: str, *, with_content: bool) -> Entry | None:
         """What is there now. It is not remembered."""
         fs = self.fs
-        parent, name = split(path)
+        parent, _, name = path.rpartition("/")
         if not self.is_folder(parent):
             return None
         try:
-            with Closing(fs, self._open(parent)) as folder:
+            folder = self._open(parent)
+            try:
                 stat = fs.stat(folder, name)
                 if stat is None:
                     return None
-                if S_ISREG(stat.st_mode):
-                    return self._load_file(folder, name, path) if with_content else Entry("file")
-                if S_ISDIR(stat.st_mode):
-                    if path not in self._name_keys:
-                        self._learn_names(folder, name, path)
-                    return Entry("folder", S_IMODE(stat.st_mode), origin=path)
-                if S_ISLNK(stat.st_mode):
-                    target = os.fsencode(fs.read_link(folder, name))
-                    return Entry("link", 0, target, version_of(target), path)
-                return Entry("other", origin=path)
+                if not S_ISREG(stat.st_mode):
+                    return self._load_other(folder, name, path, stat)
+                return self._load_file(folder, name, path, stat) if with_content else Entry("file")
+            finally:
+                fs.close(folder)
         except FileNotFoundError:
             return None
         except OSError as error:
             raise typed(error, "read", path) from error
 
-    def _load_file(self, folder: Handle, name: str, path: str) -> Entry:
-        fs = self.fs
-        with Closing(fs, fs.open_file(folder, name)) as file:
-            stat = fs.fstat(file)
-            if not S_ISREG(stat.st_mode):
-                return Entry("other", origin=path)
-            size = stat.st_size
+    def _load_other(self, folder: Handle, name: str, path: str, stat: Stat) -> Entry:
+        if S_ISDIR(stat.st_mode):
+            if path not in self._name_keys:
+                self._learn_names(folder, name, path)
+            return Entry("folder", S_IMODE(stat.st_mode), origin=path)
+        if S_ISLNK(stat.st_mode):
+            target = os.fsencode(self.fs.read_link(folder, name))
+            return Entry("link", 0, target, version_of(target), path)
+        return Entry("other", origin=path)
+
+    def _load_file(self, folder: Handle, name: str, path: str, stat: Stat) -> Entry:
+        fs, size = self.fs, stat.st_size
+        file = fs.open_file(folder, name)
+        try:
             while True:
                 check_size(size, self.limits, path)
                 check_total(self._bytes + size, self.limits, path)
@@ -134,6 +137,8 @@ class Snapshot:
                     break
                 # It is growing, or does not know its size, as under /proc.
                 size = max(size + 1, min(2 * size + 4096, self.limits.file_bytes))
+        finally:
+            fs.close(file)
         mode = S_IMODE(stat.st_mode)
         return Entry("file", mode, data, version_of(data), path, links=stat.st_nlink)
 

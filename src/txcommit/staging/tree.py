@@ -20,6 +20,7 @@ from txcommit.errors import (
 from txcommit.staging.overlay import Overlay
 from txcommit.staging.paths import MAX_DEPTH, as_text, check_names_a_file, names_in, outside
 
+_DOTS = ("", ".", "..")
 _MAX_LINKS = 40
 _MAX_TARGET_BYTES = 4095
 NEW_FOLDER = Entry("folder")
@@ -30,6 +31,8 @@ class Rules(Protocol):
 
     @property
     def links_may_leave(self) -> bool: ...
+    @property
+    def require_read(self) -> bool: ...
     def check_read(self, path: str) -> None: ...
     def check_write(self, path: str) -> None: ...
     def check_known(self, path: str, version: str, whole: bool) -> None:
@@ -55,17 +58,19 @@ class StagedTree:
         lookup: Callable[[str], Entry | None] | None = None,
     ) -> str:
         """The path inside the workspace, free of links, `..` and second spellings."""
-        fs, root = self._snapshot.fs, self._snapshot.root
-        if writing and given.startswith("~/") and self.overlay.peek("~") is None:
-            raise InvalidPath(
-                f"The '~' in {given!r} is not expanded. Give the full path, or start with './' "
-                "for a folder of that name.",
-                paths=[given],
-            )
-        lookup = lookup or self.overlay.get
+        fs, root, overlay = self._snapshot.fs, self._snapshot.root, self.overlay
+        folder, _, name = as_text(given).rpartition("/")
+        # An edit in a folder that an earlier one walked to need not walk there again.
+        may_skip = lookup is None and overlay.log is not None and not self._asked_for
+        if may_skip and folder in overlay.direct_folders and name not in _DOTS and "\\" not in name:
+            path, pending = folder, [name]
+        else:
+            if writing:
+                self._check_expanded(given)
+            path, pending = "", names_in(fs, root, given, given)[1][::-1]
+        lookup = lookup or overlay.get
         check = self.rules.check_write if writing else self.rules.check_read
-        pending = names_in(fs, root, as_text(given), given)[1][::-1]
-        path, links = "", 0
+        links = 0
         while pending:
             name = pending.pop()
             if name == "..":
@@ -87,7 +92,17 @@ class StagedTree:
                 absolute, names = names_in(fs, root, os.fsdecode(entry.data), given)
                 path = "" if absolute else parent
                 pending += reversed(names)
+        if may_skip and folder and not links and path == given and folder != "~":
+            overlay.direct_folders.add(folder)
         return path
+
+    def _check_expanded(self, given: str) -> None:
+        if given.startswith("~/") and self.overlay.peek("~") is None:
+            raise InvalidPath(
+                f"The '~' in {given!r} is not expanded. Give the full path, or start with './' "
+                "for a folder of that name.",
+                paths=[given],
+            )
 
     def _reenter(self, names: list[str], given: str) -> list[str]:
         """A path that climbs above the root may come straight back in."""
@@ -141,7 +156,7 @@ class StagedTree:
             )
 
     def check_known(self, entry: Entry, whole: bool) -> None:
-        if entry.kind == "file" and entry.origin is not None:
+        if self.rules.require_read and entry.kind == "file" and entry.origin is not None:
             original = self.overlay.base(entry.origin)
             assert original is not None
             self.rules.check_known(entry.origin, original.version, whole)
@@ -188,12 +203,15 @@ class StagedTree:
     def write_at(self, path: str, given: str, data: bytes, *, whole: bool) -> None:
         check_names_a_file(given)
         version = version_of(data)
-        if self.vacate(path) is None:
-            self.put(path, Entry("file", self._mode_for_new(path), data, version))
-            return
-        old = self.file(path, given)
+        old = self.overlay.get(path) if path else NEW_FOLDER
+        if old is None or old.kind != "file":
+            if self.vacate(path) is None:
+                self.put(path, Entry("file", self._mode_for_new(path), data, version))
+                return
+            old = self.file(path, given)
         self.check_known(old, whole)
-        self.put(path, structs.replace(old, data=data, version=version))
+        self.rules.check_write(path)
+        self.overlay.put(path, structs.replace(old, data=data, version=version))
 
     def _mode_for_new(self, path: str) -> int | None:
         """Deleting a private file and writing it again must not show it to everybody."""

@@ -185,6 +185,10 @@ SCENARIOS: dict[str, Scenario] = {
     "key alone": committing(),
     "many files": committing(*_MIXED),
     "many files, no key": committing(write("a"), write("d/c"), key=None),
+    "enough files for two threads": committing(
+        *map(write, "ghijklmn"),
+        prepare=_by_another(*(("write", f"/work/{n}", b"old") for n in "ghijklmn")),
+    ),
     "creations": committing(write("g"), write("d/h")),
     "deletions": committing(delete("a"), delete("d/c")),
     "move": committing(move("a", "d/a"), prepare=_PRIVATE),

@@ -8,7 +8,7 @@ import stat
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
-from txcommit.fs.protocol import Feature, Handle, Metadata, Volume
+from txcommit.fs.protocol import Feature, Handle, Metadata, Volume, Work
 from txcommit.testing.disk import ROOT, Inode, Serial
 from txcommit.testing.machine import DEFAULT_ACL, UMASK, USER, Machine, OpenFile, fold, refusal
 
@@ -300,8 +300,9 @@ class SimulatedFileSystem(Machine):
 
     # Durability and locks.
 
-    def start_writeback(self, file: Handle) -> None:
-        self.serial(file)
+    def side_by_side(self, ours: Work, theirs: Work) -> None:
+        theirs()
+        ours()
 
     def sync(self, handles: Iterable[Handle]) -> None:
         sync_each(handles, self.sync_one, self.close)

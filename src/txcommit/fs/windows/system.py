@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
-from txcommit.fs.parallel import flush_all
-from txcommit.fs.protocol import Handle, Metadata, Stat, Volume
+from txcommit.fs.parallel import flush_all, side_by_side
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work
 from txcommit.fs.windows import entries, metadata, names, nt, security, status
 
 assert sys.platform == "win32"
@@ -284,11 +284,8 @@ class WindowsFileSystem:
     def remove_folder(self, folder: Handle, name: str) -> None:
         entries.remove(folder, name, as_folder=True)
 
-    def start_writeback(self, file: Handle) -> None:
-        pass
-
     def sync(self, handles: Iterable[Handle]) -> None:
-        flush_all(self._flush, self.close, handles, _SPARE_HANDLES)
+        flush_all(handles, self._flush, self.close, _SPARE_HANDLES)
 
     def _flush(self, handle: Handle) -> None:
         try:
@@ -305,6 +302,9 @@ class WindowsFileSystem:
         elif (writable := _open_to_flush(file)) is not None:
             with nt.closing(writable):
                 nt.flush(writable)
+
+    def side_by_side(self, ours: Work, theirs: Work) -> None:
+        side_by_side(ours, theirs)
 
     def try_lock(self, file: Handle) -> bool:
         handle = ctypes.c_void_p(file)
