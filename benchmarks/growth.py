@@ -56,7 +56,7 @@ def _many_edits(root, count, through_lsp):
     (root / "big").write_bytes(source(2 * MB))
     tx = txcommit.transaction(root, state_dir=root.with_name("state"))
     start = time.perf_counter()
-    for line in range(0, 20 * count, 20):
+    for line in range(0, 40_000, 40_000 // count):
         if through_lsp:
             at = {"line": line, "character": 0}
             edit = {"range": {"start": at, "end": at}, "newText": "# "}

@@ -16,18 +16,27 @@ from state_support import (
 from txcommit.testing import OtherProgram
 
 
+def split_record(data):
+    end = 4 + int.from_bytes(data[:4], "little")
+    return data[4:end], data[end:]
+
+
+def as_record(sealed):
+    return len(sealed).to_bytes(4, "little") + sealed
+
+
 def test_one_input(data):
     feed = Feed(data)
     fs = crashes()[-1].after_kill()
     path, file = max(files_in(fs, f"{STATE}/history").items())
     commit_id = path.split("-")[-2]
-    end = 4 + int.from_bytes(file.data[:4], "little")
-    head, body = file.data[4:end], file.data[end:]
+    head, rest = split_record(file.data)
+    body, contents = split_record(rest)
     part = feed.below(8)
     head = mutate_sealed(head, feed) if part == 6 else head
     body = mutate_sealed(body, feed) if part < 6 else body
-    length = feed.take(4) if part == 7 else len(head).to_bytes(4, "little")
-    OtherProgram(fs).write(path, length + head + body)
+    start = feed.take(4) + head if part == 7 else as_record(head)
+    OtherProgram(fs).write(path, start + as_record(body) + contents)
     protected = off_limits(fs)
     with start_host(fs) as host:
         workspace = host.open(ROOT)

@@ -55,6 +55,8 @@ def changed(value: T, **fields: object) -> T:
 
 @dataclass(frozen=True)
 class Limits:
+    """Past any of these, staging raises `LimitExceeded`."""
+
     file_bytes: int = 256 << 20
     transaction_bytes: int = 1 << 30
     paths: int = 200_000
@@ -62,6 +64,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class HistoryLimits:
+    """For each workspace. The oldest commits are forgotten first."""
+
     commits: int = 100
     total_bytes: int = 256 << 20
 
@@ -100,6 +104,8 @@ class Check:
 
 @dataclass(frozen=True)
 class CheckResult:
+    """What one check says of one revision."""
+
     name: str
     state: CheckState
     required: bool
@@ -135,6 +141,8 @@ class CheckReport:
 
 @dataclass(frozen=True)
 class LogPage:
+    """A part of a check's output."""
+
     text: str
     next_from: int | None
     """Where the next page starts. None at the end of a log that will not grow."""
@@ -142,6 +150,8 @@ class LogPage:
 
 @dataclass(frozen=True)
 class PreviewFile:
+    """One file or link that a commit would change."""
+
     path: str
     kind: ChangeKind
     added: int
@@ -157,6 +167,8 @@ class PreviewFile:
 
 @dataclass(frozen=True)
 class Preview:
+    """What a commit would do. `diff` is computed when it is first used."""
+
     files: tuple[PreviewFile, ...]
     folders_created: tuple[str, ...]
     folders_deleted: tuple[str, ...]
@@ -177,6 +189,8 @@ class Preview:
 
 @dataclass(frozen=True)
 class CommittedFile:
+    """One file or link that a commit changed."""
+
     path: str
     kind: ChangeKind
     version: str | None
@@ -186,6 +200,8 @@ class CommittedFile:
 
 @dataclass(frozen=True)
 class Receipt:
+    """Proof of one commit. A retry with its key gets an equal one."""
+
     id: str
     key: str | None
     files: tuple[CommittedFile, ...]
@@ -194,6 +210,8 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Outcome:
+    """Whether a key's commit happened."""
+
     state: Literal["committed", "not_committed", "pending", "unknown"]
     receipt: Receipt | None = None
     since: datetime | None = None
@@ -202,12 +220,16 @@ class Outcome:
 
 @dataclass(frozen=True)
 class RecoveryFile:
+    """One path of an unfinished commit, as it is now."""
+
     path: str
     state: Literal["old", "new", "changed", "torn", "preserved"]
 
 
 @dataclass(frozen=True)
 class RecoveryEntry:
+    """Something unfinished, and what to do about it."""
+
     id: str
     state: RecoveryState
     code: str
@@ -221,6 +243,8 @@ class RecoveryEntry:
 
 @dataclass(frozen=True)
 class PolicySummary:
+    """What a host was allowed when it started."""
+
     roots: tuple[str, ...]
     protect: tuple[str, ...]
     allow: tuple[str, ...]
@@ -234,6 +258,8 @@ class PolicySummary:
 
 @dataclass(frozen=True)
 class LiveHost:
+    """Another running host that shares the state directory."""
+
     id: str
     pid: int
     workspaces: tuple[str, ...]
@@ -242,6 +268,8 @@ class LiveHost:
 
 @dataclass(frozen=True)
 class VolumeStatus:
+    """A file system that holds a workspace, or part of one."""
+
     path: str
     file_system: str
     weaker: tuple[str, ...]
@@ -250,6 +278,8 @@ class VolumeStatus:
 
 @dataclass(frozen=True)
 class ServerStatus:
+    """A host, and all that it knows to be unfinished."""
+
     version: str
     format_version: int
     host_id: str

@@ -172,3 +172,17 @@ def test_a_rename_from_a_real_language_server_reaches_every_file(begin, tmp_path
     assert read_tree(root) == {
         n: data.replace(b"area", b"surface_of") for n, data in before.items()
     }
+
+
+@pytest.mark.parametrize("endings", [["\n"], ["\r\n"], ["\r"], ["\n", "\r", "\r\n"]], ids=repr)
+def test_lines_far_into_a_large_file_are_found(root, workspace, endings):
+    lines = [f"é line {number}{endings[number % len(endings)]}" for number in range(9000)]
+    (root / "f").write_bytes("".join(lines).encode())
+    edits = []
+    for number in (3, 700, 701, 4321, 8999):
+        at = {"line": number, "character": 1}
+        edits.append({"range": {"start": at, "end": at}, "newText": "!"})
+        lines[number] = "é!" + lines[number][1:]
+    tx = workspace.begin()
+    tx.apply_workspace_edit({"changes": {(root / "f").as_uri(): edits}})
+    assert tx.read("f").text == "".join(lines)

@@ -3,12 +3,14 @@
 import errno
 import functools
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from stat import S_IMODE, S_ISDIR, S_ISREG
 
 from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
 from txcommit.fs import FileSystem, Handle
+
+_WRITE_BYTES = 1 << 20
 
 
 class Closing:
@@ -83,9 +85,23 @@ def write_private(fs: FileSystem, folder: Handle, name: str, *parts: bytes) -> N
     """Create a file for the owner's eyes only. It is not yet durable."""
     with Closing(fs, create_private(fs, folder, name)) as file:
         offset = 0
-        for part in parts:
-            fs.write(file, part, offset)
-            offset += len(part)
+        for piece in _joined(parts):
+            fs.write(file, piece, offset)
+            offset += len(piece)
+
+
+def _joined(parts: Iterable[bytes]) -> Iterator[bytes]:
+    """Small parts together, for fewer calls, and large ones as they are, for no copy."""
+    batch: list[bytes] = []
+    size = 0
+    for part in parts:
+        size += len(part)
+        if size > _WRITE_BYTES and batch:
+            yield b"".join(batch)
+            batch, size = [], len(part)
+        batch.append(part)
+    if batch:
+        yield b"".join(batch)
 
 
 def open_private_folder(fs: FileSystem, parent: Handle, name: str) -> Handle:

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
-from txcommit.commit.files import Closing, list_path, open_private_path, read_file, write_private
+from txcommit.commit.files import Closing, list_path, open_private_path, write_private
 from txcommit.commit.folders import Folders
-from txcommit.commit.packs import Heading, decode_pack, encode_pack, read_heading
+from txcommit.commit.packs import Heading, PackReader, encode_pack
 from txcommit.commit.plan import Summary, split
 from txcommit.commit.records import KeyRecord, ReceiptRecord, to_receipt
 from txcommit.commit.shelf import Shelf, Stored, borrow, give_back
@@ -98,7 +98,7 @@ class History:
                 Closing(fs, fs.open_path(self._path)) as folder,
                 Closing(fs, fs.open_file(folder, pack.name)) as file,
             ):
-                yield read_heading(fs, file)
+                yield PackReader(fs, file).heading
 
     def receipts(self) -> list[Receipt]:
         found = []
@@ -125,14 +125,16 @@ class History:
         try:
             if name is None:
                 raise FileNotFoundError
-            with Closing(fs, fs.open_path(self._path)) as folder:
-                data = read_file(fs, folder, name)
+            with (
+                Closing(fs, fs.open_path(self._path)) as folder,
+                Closing(fs, fs.open_file(folder, name)) as file,
+            ):
+                summary = PackReader(fs, file).summary()
         except FileNotFoundError:
             raise NotFound(
                 f"The history has no commit {commit_id!r}. It was never made here, or is no "
                 "longer retained."
             ) from None
-        summary = decode_pack(data)
         if summary is None:
             raise LimitExceeded(
                 f"The commit {commit_id!r} was larger than the history's limit, so its contents "

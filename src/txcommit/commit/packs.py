@@ -1,8 +1,8 @@
 """The bytes of one commit's undo pack.
 
-4  the heading's length, little-endian
-   a sealed `Heading`
-   a sealed `Pack`, or a sealed nil where the commit was too large to keep
+First a sealed `Heading`. Then a sealed `Pack`, or a sealed nil where the commit was too large to
+keep. Each follows its length (4 bytes, little-endian). Last comes the content of each side in the
+pack, in order, which its version checks.
 """
 
 import os
@@ -11,12 +11,14 @@ from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
 
+from txcommit.commit.frames import damaged
 from txcommit.commit.plan import Entry, FileChange, Summary, version_of
-from txcommit.commit.records import ReceiptRecord, seal, unseal
+from txcommit.commit.records import Count, ReceiptRecord, T, seal, unseal
 from txcommit.fs import FileSystem, Handle, Metadata
 from txcommit.models import ChangeKind
 
 _LENGTH_BYTES = 4
+_EMPTY = version_of(b"")
 
 Mode = Annotated[int, Meta(ge=0, le=0o7777)]
 OwnerId = Annotated[int, Meta(ge=0, lt=(1 << 32) - 1)]
@@ -32,7 +34,8 @@ class PackedSide(Struct, array_like=True, gc=False):
     kind: Literal["file", "link"]
     mode: Mode | None
     executable: bool
-    data: bytes
+    size: Count
+    version: str
 
 
 class PackedFile(Struct, array_like=True, gc=False):
@@ -68,77 +71,96 @@ class Pack(Struct):
 _PACK_OR_NONE = cast(type[Pack | None], Pack | None)
 
 
-def _pack_side(entry: Entry | None, with_data: bool) -> PackedSide | None:
+def _record(record: object) -> bytes:
+    sealed = b"".join(seal(record))
+    return len(sealed).to_bytes(_LENGTH_BYTES, "little") + sealed
+
+
+def _pack_side(entry: Entry | None, with_data: bool, contents: list[bytes]) -> PackedSide | None:
     if entry is None:
         return None
     kind: Literal["file", "link"] = "link" if entry.kind == "link" else "file"
-    return PackedSide(kind, entry.mode, entry.executable, entry.data if with_data else b"")
+    if not with_data:
+        return PackedSide(kind, entry.mode, entry.executable, 0, _EMPTY)
+    contents.append(entry.data)
+    return PackedSide(kind, entry.mode, entry.executable, len(entry.data), entry.version)
 
 
-def _pack_file(file: FileChange) -> PackedFile:
+def _pack_file(file: FileChange, contents: list[bytes]) -> PackedFile:
+    old, new = file.old, file.new
     # Undoing a move or a change of mode needs no content.
-    differs = file.old is None or file.new is None or file.old.version != file.new.version
+    with_data = file.kind == "modified" or old is None or new is None or old.version != new.version
     return PackedFile(
         os.fsencode(file.path),
         file.kind,
         os.fsencode(file.old_path) if file.old_path else None,
-        _pack_side(file.old, differs or file.kind == "modified"),
-        _pack_side(file.new, differs or file.kind == "modified"),
+        _pack_side(old, with_data, contents),
+        _pack_side(new, with_data, contents),
     )
-
-
-def _unpack_side(side: PackedSide | None) -> Entry | None:
-    if side is None:
-        return None
-    return Entry(side.kind, side.mode, side.data, version_of(side.data), executable=side.executable)
 
 
 def encode_pack(
     heading: Heading, summary: Summary, metadata: Mapping[str, Metadata], max_bytes: int
-) -> tuple[bytes, bytes]:
-    """In two parts, so that the large one is not copied."""
-    head = b"".join(seal(heading))
-    head = len(head).to_bytes(_LENGTH_BYTES, "little") + head
-    files = [_pack_file(file) for file in summary.files]
-    if sum(len(side.data) for file in files for side in (file.old, file.new) if side) <= max_bytes:
-        pack = Pack(
-            files,
-            [os.fsencode(path) for path in summary.folders_created],
-            [(os.fsencode(path), mode) for path, mode in summary.folders_deleted],
-            [PackedMetadata(os.fsencode(path), *each) for path, each in metadata.items()],
-        )
-        body_seal, body = seal(pack)
-        if len(head) + len(body_seal) + len(body) <= max_bytes:
-            return head + body_seal, body
-    # A commit that is too large is still listed, or "undo the last" would take the one before.
-    return head, b"".join(seal(None))
-
-
-def read_heading(fs: FileSystem, file: Handle) -> Heading:
-    length = int.from_bytes(fs.read(file, _LENGTH_BYTES), "little")
-    return unseal(fs.read(file, min(length, fs.fstat(file).st_size), _LENGTH_BYTES), Heading)
-
-
-def decode_pack(data: bytes) -> Summary | None:
-    start = _LENGTH_BYTES + int.from_bytes(data[:_LENGTH_BYTES], "little")
-    pack = unseal(data[start:], _PACK_OR_NONE)
-    if pack is None:
-        return None
-    return Summary(
-        [
-            FileChange(
-                os.fsdecode(file.path),
-                file.kind,
-                _unpack_side(file.old),
-                _unpack_side(file.new),
-                os.fsdecode(file.old_path) if file.old_path else None,
-            )
-            for file in pack.files
-        ],
-        [os.fsdecode(path) for path in pack.folders_created],
-        [(os.fsdecode(path), mode) for path, mode in pack.folders_deleted],
-        {
-            os.fsdecode(each.path): Metadata(each.uid, each.gid, each.attributes)
-            for each in pack.metadata
-        },
+) -> list[bytes]:
+    """In parts, so that no content is copied."""
+    contents: list[bytes] = []
+    pack = Pack(
+        [_pack_file(file, contents) for file in summary.files],
+        [os.fsencode(path) for path in summary.folders_created],
+        [(os.fsencode(path), mode) for path, mode in summary.folders_deleted],
+        [PackedMetadata(os.fsencode(path), *each) for path, each in metadata.items()],
     )
+    parts = [_record(heading), _record(pack), *contents]
+    # A commit that is too large is still listed, or "undo the last" would take the one before.
+    return parts if sum(map(len, parts)) <= max_bytes else [parts[0], _record(None)]
+
+
+class PackReader:
+    """Reads from the start: the heading, then the rest."""
+
+    def __init__(self, fs: FileSystem, file: Handle) -> None:
+        self._fs = fs
+        self._file = file
+        self._size = fs.fstat(file).st_size
+        self._offset = 0
+        self.heading = self._record(Heading)
+
+    def _take(self, size: int) -> bytes:
+        start, self._offset = self._offset, self._offset + size
+        if self._offset > self._size:
+            raise damaged("it has been cut short")
+        return self._fs.read(self._file, size, start)
+
+    def _record(self, kind: type[T]) -> T:
+        return unseal(self._take(int.from_bytes(self._take(_LENGTH_BYTES), "little")), kind)
+
+    def _side(self, side: PackedSide | None) -> Entry | None:
+        if side is None:
+            return None
+        data = self._take(side.size)
+        if version_of(data) != side.version:
+            raise damaged("a file in it fails its checksum")
+        return Entry(side.kind, side.mode, data, side.version, executable=side.executable)
+
+    def summary(self) -> Summary | None:
+        pack = self._record(_PACK_OR_NONE)
+        if pack is None:
+            return None
+        return Summary(
+            [
+                FileChange(
+                    os.fsdecode(file.path),
+                    file.kind,
+                    self._side(file.old),
+                    self._side(file.new),
+                    os.fsdecode(file.old_path) if file.old_path else None,
+                )
+                for file in pack.files
+            ],
+            [os.fsdecode(path) for path in pack.folders_created],
+            [(os.fsdecode(path), mode) for path, mode in pack.folders_deleted],
+            {
+                os.fsdecode(each.path): Metadata(each.uid, each.gid, each.attributes)
+                for each in pack.metadata
+            },
+        )

@@ -7,13 +7,14 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from txcommit.edits.endings import CR, CRLF, Endings
+from txcommit.edits.endings import CR, CRLF, LF, Endings
 from txcommit.edits.text import Splice, TextFile, splice
 from txcommit.errors import InvalidEdit
 
 POSITION_ENCODINGS = ("utf-8", "utf-16", "utf-32")
 _LINE_END = re.compile(rb"\r\n?|\n")
 _MAX_CHARACTER_BYTES = 4
+_SKIP_FROM_LINES, _SKIP_BYTES = 200, 4096
 
 
 class Position(Struct, frozen=True, order=True):
@@ -69,17 +70,31 @@ class _Cursor:
     def __init__(self, file: TextFile, position_encoding: str) -> None:
         self._file = file
         self._encoding = position_encoding
-        self._line_ends = _LINE_END.finditer(file.body)
-        self._line_end = next(self._line_ends, None)
+        self._line_end = _LINE_END.search(file.body)
         self._line = self._column = self._offset = 0
+
+    def _skip_towards(self, line: int) -> None:
+        """Count whole blocks of lines at once. It stops at the start of a line, before `line`."""
+        body, start = self._file.body, self._offset
+        while end := body.find(LF, start + _SKIP_BYTES) + 1:
+            endings = body.count(LF, start, end)
+            if body.find(CR, start, end) >= 0:
+                endings += body.count(CR, start, end) - body.count(CRLF, start, end)
+            if self._line + endings >= line:
+                break
+            self._line, start = self._line + endings, end
+        if start > self._offset:
+            self._column, self._offset, self._line_end = 0, start, _LINE_END.search(body, start)
 
     def go_to(self, position: Position) -> int:
         body = self._file.body
+        if position.line - self._line > _SKIP_FROM_LINES:
+            self._skip_towards(position.line)
         while self._line < position.line:
             if self._line_end is None:
                 return len(body)
             self._line, self._column, self._offset = self._line + 1, 0, self._line_end.end()
-            self._line_end = next(self._line_ends, None)
+            self._line_end = _LINE_END.search(body, self._offset)
         line_end = self._line_end.start() if self._line_end else len(body)
         units = position.character - self._column
         # One character more than is needed, so that the cut cannot split any that counts.

@@ -1,6 +1,5 @@
 """Unified diffs, git diffs and `*** Begin Patch` envelopes, applied to a tree."""
 
-from txcommit.edits.patch.envelope import apply_envelopes, parse_envelopes
 from txcommit.edits.patch.files import apply_commit
 from txcommit.edits.patch.names import resolve_names
 from txcommit.edits.patch.reader import Reader
@@ -29,6 +28,9 @@ def apply_patch(
     codec_name(encoding)
     reader = Reader(patch)
     if reader.is_envelope:
+        # Imported here so that the command starts sooner for a diff.
+        from txcommit.edits.patch.envelope import apply_envelopes, parse_envelopes
+
         if reverse:
             raise InvalidEdit(
                 "A '*** Begin Patch' envelope cannot be reversed, since it does not hold the "

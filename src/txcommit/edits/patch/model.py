@@ -1,17 +1,18 @@
 """What a patch says, once it is parsed."""
 
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 _OPPOSITE = bytes.maketrans(b"+-", b"-+")
 _IN_OLD = bytes.maketrans(b" -+", b"\1\1\0")
 _IN_NEW = bytes.maketrans(b" -+", b"\1\0\1")
 
 
-@dataclass
-class Hunk:
+class Hunk(Struct, dict=True):
     """Lines, each with a sign in `signs`. One that was marked as having no newline has none."""
 
     signs: bytes
@@ -51,8 +52,7 @@ class BinaryHunk(NamedTuple):
     deflated: bytes
 
 
-@dataclass
-class End:
+class End(Struct):
     """One side of a file's patch. A file that is created or deleted still has both names."""
 
     name: str = ""
@@ -63,8 +63,7 @@ class End:
     binary: BinaryHunk | None = None
 
 
-@dataclass
-class FilePatch:
+class FilePatch(Struct):
     old: End = field(default_factory=End)
     new: End = field(default_factory=End)
     hunks: list[Hunk] = field(default_factory=list)
