@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
@@ -48,6 +48,12 @@ def with_lazy(value: T, **functions: object) -> T:
     return value
 
 
+def _lazy(value: object, name: str) -> Any:
+    if name not in vars(value):
+        raise TypeError(f"Only the {type(value).__name__} that txcommit returned can {name} this.")
+    return vars(value)[name]
+
+
 def changed(value: T, **fields: object) -> T:
     """As `dataclasses.replace`, keeping what is lazy."""
     return with_lazy(copy(value), **fields)
@@ -80,7 +86,7 @@ class Document:
 
     @cached_property
     def text(self) -> str:
-        decode: Callable[[bytes], str] = vars(self)["decode"]
+        decode: Callable[[bytes], str] = _lazy(self, "decode")
         return decode(self.data)
 
 
@@ -179,7 +185,7 @@ class Preview:
 
     @cached_property
     def diff_bytes(self) -> bytes:
-        render: Callable[[], bytes] = vars(self)["render"]
+        render: Callable[[], bytes] = _lazy(self, "render")
         return render()
 
     @property

@@ -28,8 +28,22 @@ def test_a_rollback_never_removes_the_last_copy_of_a_moved_file(root, state, los
         (entry,) = host.server_status().recovery
         assert (entry.code, tree_of(root)) == ("RecoveryConflict", left)
         assert host.open(root).outcome("k").state == "pending"
-        kept = host.resolve(entry.id, "restore")
-    assert OLD["source"] in [Path(path).read_bytes() for path in kept]
+        if lost == "slots":
+            with pytest.raises(txcommit.RecoveryConflict, match="'keep'"):
+                host.resolve(entry.id, "restore")
+            host.resolve(entry.id, "keep")
+            assert tree_of(root) == left
+        else:
+            kept = host.resolve(entry.id, "restore")
+            assert OLD["source"] in [Path(path).read_bytes() for path in kept]
+
+
+def test_a_creation_whose_slot_is_lost_does_not_count_as_landed(root, state):
+    crash(root, state, "tx.create('a'); tx.create('b')", at=("rename", 2))
+    assert tree_of(root) == {"a": b""}
+    shutil.rmtree(root / ".txcommit/slots")
+    with txcommit.Host([root]) as host:
+        assert (host.open(root).outcome("k").state, tree_of(root)) == ("not_committed", {})
 
 
 def test_slots_without_their_journal_are_reported_and_kept(root, state):

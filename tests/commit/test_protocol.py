@@ -147,6 +147,7 @@ def test_ctrl_c_at_any_line_ends_all_old_or_all_new(tmp_path, many, offset):
             reached = interrupted_at(line, lambda: tx.commit(key="k" if many else None))  # noqa: B023
             assert tree_of(root) in (old, new), line
             seen.add(committed := tree_of(root) == new)
+            assert (tx.receipt is not None) == committed, line
             if many:
                 expected = "committed" if committed else "not_committed"
                 assert workspace.outcome("k").state == expected, line

@@ -210,13 +210,44 @@ def test_an_undo_that_cannot_give_a_group_back_gives_no_other_group_its_rights(h
     assert (tree_of(folder), mode_of(folder / "f")) == ({"f": b"secret"}, 0o600)
 
 
-def test_a_private_file_that_is_deleted_and_written_again_stays_private(root):
-    plant(root, {".env": b"KEY=1"})
-    (root / ".env").chmod(0o600)
-    with txcommit.transaction(root) as tx:
+def test_a_private_file_that_is_deleted_and_written_again_stays_as_private(folder, user):
+    plant(folder, {".env": b"KEY=1"})
+    decorate(folder / ".env", user)
+    (folder / ".env").chmod(0o640)
+    before = metadata(folder / ".env")
+    with txcommit.transaction(folder) as tx:
         tx.delete(".env")
         tx.create(".env", "KEY=2")
-    assert mode_of(root / ".env") == 0o600
+    assert metadata(folder / ".env") == before
+
+
+@pytest.mark.parametrize("rebased", [False, True])
+@pytest.mark.parametrize(("moved", "over"), [("private", "public"), ("public", "private")])
+def test_a_folder_moved_over_another_keeps_its_own_mode_there_and_back(root, moved, over, rebased):
+    plant(root, start := {"private/f": b"secret", "public/f": b"", "public/g": b""})
+    modes = {"private": 0o700, "public": 0o755}
+    for name, mode in modes.items():
+        (root / name).chmod(mode)
+    with txcommit.transaction(root) as tx:
+        tx.delete(over)
+        tx.move(moved, over)
+        if rebased:
+            tx.rebase()
+    assert mode_of(root / over) == modes[moved]
+    with txcommit.transaction(root) as undo:
+        undo.revert(tx.receipt.id)
+    assert (tree_of(root), {name: mode_of(root / name) for name in modes}) == (start, modes)
+
+
+def test_an_undo_puts_nothing_into_a_folder_that_is_more_open_than_it_was(root):
+    plant(root, {"private/f": b"secret"})
+    (root / "private").chmod(0o700)
+    with txcommit.transaction(root) as tx:
+        tx.delete("private")
+    (root / "private").mkdir()
+    (root / "private").chmod(0o755)
+    with pytest.raises(txcommit.Conflict, match="open to more"):
+        txcommit.transaction(root).revert(tx.receipt.id)
 
 
 @needs_root

@@ -1,9 +1,13 @@
 import errno
+import signal
+import subprocess
+import sys
 import threading
+import time
 
 import pytest
 
-from txcommit.fs.parallel import MAX_THREADS, flush_all
+from txcommit.fs.parallel import MAX_THREADS, flush_all, side_by_side
 
 
 class Handles:
@@ -64,3 +68,43 @@ def test_an_interrupt_while_drawing_leaks_nothing():
     with pytest.raises(KeyboardInterrupt):
         flush_all(interrupted(), lambda _: None, handles.open.remove, 32)
     assert not handles.open
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs pthread_kill")
+def test_ctrl_c_waits_for_the_other_thread():
+    done = []
+
+    def theirs():
+        time.sleep(0.05)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        done.append(True)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            side_by_side(lambda: None, theirs)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert done
+
+
+def test_a_finaliser_can_commit_as_the_interpreter_exits(root):
+    script = """if True:
+        import sys, txcommit
+        workspace = txcommit.Host([sys.argv[1]]).open(sys.argv[1])
+
+        class Editor:
+            def save(self, data, workspace=workspace):
+                with workspace.begin() as tx:
+                    tx.write("a", data)
+                    tx.write("b", data)
+
+            def __del__(self):
+                self.save(b"last")
+
+        editor = Editor()
+        editor.save(b"first")
+    """
+    subprocess.run([sys.executable, "-c", script, root], check=True, timeout=60)
+    assert (root / "a").read_bytes() == (root / "b").read_bytes() == b"last"

@@ -171,7 +171,11 @@ def test_a_closed_host_refuses_work(host, workspace):
             call()
 
 
-@pytest.mark.parametrize("option", [{"lock_timeout": None}, {"limits": 3}, {"history": 5}], ids=str)
+@pytest.mark.parametrize(
+    "option",
+    [{"lock_timeout": None}, {"limits": 3}, {"history": txcommit.HistoryLimits("3")}],
+    ids=str,
+)
 def test_an_option_of_the_wrong_type_is_refused_at_once(root, option):
     with pytest.raises(txcommit.InvalidConfig, match=next(iter(option))):
         txcommit.Host([root], **option)

@@ -122,3 +122,11 @@ def test_a_refused_commit_leaves_no_history(root, state, workspace):
     with pytest.raises(txcommit.Conflict):
         tx.commit()
     assert workspace.history() == []
+
+
+def test_a_commit_whose_very_list_of_files_is_too_large_costs_no_earlier_undo(root):
+    with txcommit.Host([root], history=txcommit.HistoryLimits(100, 10_000)) as host:
+        workspace = host.open(root)
+        small = workspace.apply([{"op": "create", "path": "a"}])
+        wide = workspace.apply([{"op": "create", "path": f"g{n}"} for n in range(300)])
+        assert [receipt.id for receipt in workspace.history()] == [wide.id, small.id]

@@ -81,8 +81,7 @@ def test_the_latest_keys_are_remembered_and_the_journal_stays_bounded(root, work
     assert sum(path.stat().st_size for path in (root / ".txcommit").rglob("*")) < 120 << 10
 
 
-def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root):
-    workspace = txcommit.Host([root], history=None).open(root)
+def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root, workspace):
     sent_at = time.time()
     workspace.apply(GROW, key="k")
     shutil.rmtree(root / ".txcommit")
@@ -94,7 +93,7 @@ def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root):
 
 
 @pytest.mark.parametrize("restart", [False, True])
-@pytest.mark.parametrize("first", ["apply", "commit", "another commit"])
+@pytest.mark.parametrize("first", ["apply", "commit", "another commit", "another host"])
 def test_a_retry_after_git_clean_is_answered_from_the_history(root, host, restart, first):
     receipt = host.open(root).apply(GROW, key="k")
     once = tree_of(root)
@@ -110,6 +109,8 @@ def test_a_retry_after_git_clean_is_answered_from_the_history(root, host, restar
         assert tx.commit(key="k") == receipt
     elif first == "another commit":
         workspace.begin().commit(key="another")
+    elif first == "another host":
+        txcommit.transaction(root, state_dir=root.with_name("elsewhere")).commit(key="another")
     assert workspace.apply(GROW, key="k") == receipt
     assert tree_of(root) == once
 

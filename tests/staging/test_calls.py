@@ -320,6 +320,7 @@ def test_the_limits_come_before_the_memory_is_spent(root, workspace):
         lambda tx: tx.move("a", "lib/"),
         lambda tx: tx.write("~/notes", ""),
         lambda tx: tx.move("a", "~/a"),
+        lambda tx: tx.apply_patch("--- /dev/null\n+++ b/~/.config/x\n@@ -0,0 +1 @@\n+x\n", strip=1),
     ],
 )
 def test_a_path_as_a_shell_would_take_it_is_refused_not_misread(tx, stage):

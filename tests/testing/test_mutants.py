@@ -52,9 +52,14 @@ def second_crash(step):
     return rf"^{killed}$|^recovery began.*{killed}|{CUTS}"
 
 
+def creation_after_a_random_cut(path):
+    return rf"^power cut .*at random.*then .* create on '/work/{path}'"
+
+
 def is_caught(scenario, events):
     try:
-        explore(SCENARIOS[scenario], Effort(subsets=0, only=events))
+        for seed in range(30 if "at random" in events else 1):
+            explore(SCENARIOS[scenario], Effort(subsets=0, only=events), seed=seed)
     except Violation:
         return True
     return False
@@ -76,8 +81,10 @@ BARRIERS = {
     "first: new content, no journal": Barrier(FIRST, "/slots/.", "one file, no key"),
     "first: new content of a save": Barrier(FIRST, "-save-", "save"),
     "first: a new folder's entries": Barrier(FIRST, "/slots/.*/m$", "new folders"),
-    "first: slot folder": Barrier(FIRST, "/slots$", "many files"),
-    "first: folder of a sibling slot": Barrier(FIRST, "^/work/d$", "other inheritance"),
+    "first: slot folder": Barrier(FIRST, "/slots$", "creations", creation_after_a_random_cut("g")),
+    "first: folder of a sibling slot": Barrier(
+        FIRST, "^/work/d$", "other inheritance", creation_after_a_random_cut("d/n")
+    ),
     "first: intent": Barrier(FIRST, "/journal$", "many files"),
     "first: owner record": Barrier(FIRST, "/owners/.", "nested workspace"),
     "first: owner record's name": Barrier(FIRST, "/owners$", "nested workspace"),

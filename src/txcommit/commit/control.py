@@ -33,7 +33,7 @@ from txcommit.commit.journal import (
 )
 from txcommit.commit.ledger import Ledger, parse
 from txcommit.commit.lock import LockFile
-from txcommit.commit.records import Checkpoint, KeyRecord
+from txcommit.commit.records import Checkpoint
 from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
 
@@ -224,8 +224,8 @@ class Control:
             fs.remove(self.folder, _IGNORE)
         write_private(fs, self.folder, _IGNORE, _IGNORE_ALL)
 
-    def set_up(self, attic: Attic, keys: dict[bytes, KeyRecord], *, evidence_lost: bool) -> None:
-        """Start a journal where there is none. `keys` are those known to have been used."""
+    def set_up(self, attic: Attic, *, evidence_lost: bool) -> None:
+        """Start a journal where there is none."""
         fs = self.fs
         if fs.stat(self.folder, KEYS):
             self.retire_evidence(attic, fs.token())
@@ -237,8 +237,7 @@ class Control:
             fs.close(open_private_folder(fs, self.folder, SLOTS))
         lost = evidence_lost or retired
         since_ns = fs.now_ns() if lost or self._bare_since_ns is None else self._bare_since_ns
-        checkpoint = Checkpoint(fs.token(), "", 0, since_ns, lost)
-        image = fresh_image(fs, self.folder, checkpoint, (each.receipt for each in keys.values()))
+        image = fresh_image(fs, self.folder, Checkpoint(fs.token(), "", 0, since_ns, lost))
         install(fs, self.folder, image, self._for_first_barrier())
         self.read_ledger()
         self.journal.secure_name()

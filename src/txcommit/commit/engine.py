@@ -110,6 +110,9 @@ class Engine:
             ledger = self._ready_ledger(control)
             if request.key is not None:
                 earlier = find_key(self.fs, control.folder, ledger, request.key)
+                earlier = earlier or self.history.find_key(
+                    self.root, request.key, ledger.checkpoint.since_ns
+                )
                 if earlier is not None:
                     request.receipt, request.replayed = same_request(earlier, request.digest), True
                     return request.receipt
@@ -184,8 +187,7 @@ class Engine:
         """Under the lock: a clean journal of this folder's own."""
         ledger = control.read_ledger()
         if ledger is None:
-            lost = bool(self.witness.journal_ids())
-            control.set_up(self.attic(), self.history.keys(self.root), evidence_lost=lost)
+            control.set_up(self.attic(), evidence_lost=bool(self.witness.journal_ids()))
             return control.journal.ledger
         if not ledger.clean or control.slot_names():
             try:

@@ -64,20 +64,20 @@ class Filler:
         place = self._choose(change, parent, stat)
         old = fingerprint.of_entry(change.old)
         step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
-        if change.old is not None and change.old.children:
-            self._check_removable(change.path, change.old)
+        if change.old is not None and change.old.kind == "folder":
+            self._check_removable(change.path, change.old, top=True)
         step.inventory = inventory_of(change)
         return step
 
-    def _check_removable(self, path: str, entry: Entry) -> None:
+    def _check_removable(self, path: str, entry: Entry, *, top: bool = False) -> None:
         """Its removal comes after the commit point, which is too late to find that it fails."""
         fs, folder = self._fs, self._site.folders.get(path)
-        if (
-            not fs.may_write(folder)
-            and fs.fstat(folder).st_uid != fs.fstat(self._site.slots).st_uid
+        # One of our own, further down, is made writable then. The top one must first be renamed.
+        if not fs.may_write(folder) and (
+            top or fs.fstat(folder).st_uid != fs.fstat(self._site.slots).st_uid
         ):
             raise IoError(
-                f"Cannot empty {path!r}: the folder is another user's, and not writable.",
+                f"Cannot move or delete the folder {path!r}: this user may not write to it.",
                 paths=[path],
                 action="ask_user",
             )
@@ -243,7 +243,7 @@ class Filler:
             raise _OwnerLost(entry.origin) from error
 
     def _bring_back(self, entry: Entry, target: Handle, mode: int) -> int:
-        """Give what an undo restores its former owner and ACL. Returns the mode it may have."""
+        """Give it the owner and ACL of what was deleted. Returns the mode it may have."""
         if entry.metadata is not None:
             try:
                 self._fs.set_metadata(target, entry.metadata, mode | 0o200)

@@ -9,7 +9,7 @@ from txcommit.errors import Conflict
 from txcommit.fs import FileSystem, Handle
 
 # Few enough that several threads can commit under `ulimit -n 256`.
-MAX_OPEN = 16
+MAX_OPEN = 8
 GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
 
 

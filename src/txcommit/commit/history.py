@@ -5,16 +5,17 @@ a power cut may cost the undo of the last commits, and the checksum then says so
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 
 from txcommit.commit.files import Closing, list_path, open_private_path, write_private
 from txcommit.commit.folders import Folders
 from txcommit.commit.packs import Heading, PackReader, encode_pack
 from txcommit.commit.plan import Summary, split
 from txcommit.commit.records import KeyRecord, ReceiptRecord, to_receipt
-from txcommit.commit.shelf import Shelf, Stored, borrow, give_back
+from txcommit.commit.shelf import Shelf, Stored, borrow, give_back, peek
 from txcommit.errors import LimitExceeded, NotFound, RecoveryPending
 from txcommit.fs import FileSystem, Metadata, Work
 from txcommit.models import HistoryLimits, Receipt
@@ -89,10 +90,10 @@ class History:
             return Shelf(fs.list_folder(folder)).prune(fs, folder, limits)
         return 0
 
-    def _headings(self) -> Iterator[Heading]:
-        """Newest first. A pack that a power cut has spoilt is left out."""
+    def _headings(self, packs: Iterable[Stored]) -> Iterator[Heading]:
+        """A pack that a power cut has spoilt is left out."""
         fs = self._fs
-        for pack in reversed(self._packs()):
+        for pack in packs:
             with (
                 suppress(FileNotFoundError, RecoveryPending),
                 Closing(fs, fs.open_path(self._path)) as folder,
@@ -101,23 +102,27 @@ class History:
                 yield PackReader(fs, file).heading
 
     def receipts(self) -> list[Receipt]:
+        """Newest first."""
         found = []
-        for heading in self._headings():
+        for heading in self._headings(reversed(self._packs())):
             with suppress(RecoveryPending):
                 found.append(to_receipt(heading.receipt))
         return found
 
-    def keys(self, root: str) -> dict[bytes, KeyRecord]:
-        """The last keys of a workspace whose journal was deleted, as `git clean -x` does."""
-        fs, found = self._fs, {}
+    def find_key(self, root: str, key: bytes, before_ns: int) -> KeyRecord | None:
+        """Among commits older than the journal, whose forerunner `git clean -x` may have taken."""
+        fs = self._fs
+        if not self._path or not fs.exists(self._path):
+            return None
         with suppress(OSError):
-            if self._path and (headings := list(self._headings())):
-                with Closing(fs, fs.open_path(root)) as folder:
-                    identity = fs.identity(folder)
-                for heading in headings:
-                    if heading.receipt.key is not None and heading.workspace == identity:
-                        found[heading.receipt.key] = KeyRecord(heading.receipt, "committed")
-        return found
+            with Closing(fs, fs.open_path(self._path)) as folder:
+                older = list(takewhile(lambda pack: pack.sequence < before_ns, peek(fs, folder)))
+            for heading in self._headings(older):
+                if heading.receipt.key == key:
+                    with Closing(fs, fs.open_path(root)) as folder:
+                        if heading.workspace == fs.identity(folder):
+                            return KeyRecord(heading.receipt, "committed")
+        return None
 
     def load(self, commit_id: str) -> Summary:
         fs = self._fs

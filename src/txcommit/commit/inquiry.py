@@ -11,13 +11,14 @@ from txcommit.commit.files import Closing, typed
 from txcommit.commit.folders import Folders
 from txcommit.commit.journal import find_key, verify_keys
 from txcommit.commit.ledger import Ledger
-from txcommit.commit.records import KeyRecord, encode_key, to_receipt
+from txcommit.commit.records import Checkpoint, KeyRecord, encode_key, to_receipt
 from txcommit.commit.recovery import Recovery, checked_steps
 from txcommit.commit.table import Verdict
 from txcommit.errors import RecoveryPending, TxCommitError, WorkspaceBusy
 from txcommit.models import Outcome, RecoveryEntry, RecoveryFile, RecoveryState, moment
 
 PRESERVED_PREFIX = "preserved-"
+_Answer = tuple[Outcome, KeyRecord | None]
 
 _NEXT_STEPS = {
     "in_progress": "A live process is committing. Nothing needs doing.",
@@ -94,20 +95,16 @@ def _look_without_lock(engine: Engine, key: bytes) -> tuple[bool, KeyRecord | No
     try:
         with Control(engine.fs, engine.control_path) as control:
             ledger = control.read_ledger()
-            if ledger is not None and not ledger.clean:
-                return False, None
-            if ledger is not None:
-                return True, find_key(engine.fs, control.folder, ledger, key)
+            if ledger is None or not ledger.clean:
+                return ledger is None, None
+            return True, find_key(engine.fs, control.folder, ledger, key)
     except FileNotFoundError:
-        pass
+        return True, None
     except (OSError, TxCommitError):  # A live commit can look like damage from here.
         return False, None
-    return True, engine.history.keys(engine.root).get(key)
 
 
-def outcome(
-    engine: Engine, key: bytes, sent_at_ns: int | None, *, may_recover: bool
-) -> tuple[Outcome, KeyRecord | None]:
+def outcome(engine: Engine, key: bytes, sent_at_ns: int | None, *, may_recover: bool) -> _Answer:
     """Waits for a commit that is under way, since it may be this key's."""
     record = _look_without_lock(engine, key)[1]
     try:
@@ -120,49 +117,46 @@ def outcome(
             ledger = control.read_ledger()
             if ledger is None:
                 since_ns = unchanged_since_ns(engine.fs, control.folder)
-                return _without_journal(engine, since_ns, record, sent_at_ns), record
+                return _not_in_journal(engine, key, since_ns, None, sent_at_ns)
             record = record or find_key(engine.fs, control.folder, ledger, key)
-            return _answer(engine, ledger, key, record, sent_at_ns), record
+            return _answer(engine, ledger, key, record, sent_at_ns)
     except FileNotFoundError:
         with Closing(engine.fs, engine.fs.open_path(engine.root)) as root:
             since_ns = unchanged_since_ns(engine.fs, root)
-        return _without_journal(engine, since_ns, record, sent_at_ns), record
+        return _not_in_journal(engine, key, since_ns, None, sent_at_ns)
     except WorkspaceBusy:
         return Outcome("pending"), None
     except RecoveryPending:
         return Outcome("unknown"), None
 
 
-def _without_journal(
-    engine: Engine, since_ns: int, in_history: KeyRecord | None, sent_at_ns: int | None
-) -> Outcome:
-    vanished = bool(engine.witness.journal_ids())
-    if in_history is None:
-        return _not_found(since_ns, vanished, sent_at_ns)
-    if vanished:  # A later commit, of which nothing is left, may have torn its files.
-        return Outcome("unknown", since=moment(since_ns))
-    return Outcome("committed", to_receipt(in_history.receipt), moment(since_ns))
-
-
 def _answer(
     engine: Engine, ledger: Ledger, key: bytes, record: KeyRecord | None, sent_at_ns: int | None
-) -> Outcome:
+) -> _Answer:
     checkpoint = ledger.checkpoint
     since = moment(checkpoint.since_ns)
     if record is not None:
         if record.result == "kept":
-            return Outcome("unknown", since=since)
-        return Outcome("committed", to_receipt(record.receipt), since)
+            return Outcome("unknown", since=since), record
+        return Outcome("committed", to_receipt(record.receipt), since), record
     if ledger.unfinished and ledger.unfinished.receipt.key == key:
-        return Outcome("pending", since=since)
-    replaced = bool(engine.witness.journal_ids() - {checkpoint.journal_id})
-    return _not_found(checkpoint.since_ns, checkpoint.evidence_lost or replaced, sent_at_ns)
+        return Outcome("pending", since=since), None
+    return _not_in_journal(engine, key, checkpoint.since_ns, checkpoint, sent_at_ns)
 
 
-def _not_found(since_ns: int, evidence_lost: bool, sent_at_ns: int | None) -> Outcome:
+def _not_in_journal(
+    engine: Engine, key: bytes, since_ns: int, checkpoint: Checkpoint | None, sent_at_ns: int | None
+) -> _Answer:
+    others = engine.witness.journal_ids() - {checkpoint.journal_id if checkpoint else ""}
+    lost = bool(others) or (checkpoint is not None and checkpoint.evidence_lost)
+    since = moment(since_ns)
+    if record := engine.history.find_key(engine.root, key, since_ns):
+        if lost:  # A later commit, of which nothing is left, may have torn its files.
+            return Outcome("unknown", since=since), record
+        return Outcome("committed", to_receipt(record.receipt), since), record
     # `since` is told in microseconds, and must itself count as within reach.
-    known = not evidence_lost if sent_at_ns is None else sent_at_ns >= since_ns // 1000 * 1000
-    return Outcome("not_committed" if known else "unknown", since=moment(since_ns))
+    known = not lost if sent_at_ns is None else sent_at_ns >= since_ns // 1000 * 1000
+    return Outcome("not_committed" if known else "unknown", since=since), None
 
 
 def unfinished(engine: Engine, workspace: str) -> list[RecoveryEntry]:

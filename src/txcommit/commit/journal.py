@@ -6,19 +6,19 @@
 3. The file is filled with zeros in advance, so that a mark needs no space and no metadata.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from stat import S_ISREG
 
-from msgspec import Raw, structs
+from msgspec import structs
 
 from txcommit.commit import frames
 from txcommit.commit.files import Closing, open_private_folder, write_private
 from txcommit.commit.frames import BLOCK_BYTES, Frame, Kind, damaged
 from txcommit.commit.keys import KeyStore
 from txcommit.commit.ledger import Ledger, parse, remember
-from txcommit.commit.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, encode
+from txcommit.commit.records import Checkpoint, Intent, KeyRecord, Result, encode
 from txcommit.fs import FileSystem, Handle
 
 JOURNAL = "journal"
@@ -64,22 +64,13 @@ def verify_keys(fs: FileSystem, control: Handle, ledger: Ledger) -> None:
             KeyStore(fs, folder, ledger.checkpoint).verify()
 
 
-def fresh_image(
-    fs: FileSystem, control: Handle, checkpoint: Checkpoint, earlier: Iterable[ReceiptRecord] = ()
-) -> bytes:
-    """`earlier` are entered as commits that have ended, so that their keys are known."""
+def fresh_image(fs: FileSystem, control: Handle, checkpoint: Checkpoint) -> bytes:
     salt = bytes.fromhex(fs.token())
     here = structs.replace(
         checkpoint, birthplace=fs.identity(control), allocated_bytes=ALLOCATED_BYTES
     )
-    payloads = [(Kind.CHECKPOINT, encode(here))]
-    for receipt in earlier:
-        intent = Intent(receipt, Raw(encode([])))
-        payloads += (Kind.INTENT, encode(intent)), (Kind.END, encode(["committed"]))
-    image = bytearray(frames.encode_preamble(salt))
-    for kind, payload in payloads:
-        image += frames.encode(kind, payload, salt, len(image))
-    return bytes(image).ljust(ALLOCATED_BYTES, b"\0")
+    first = frames.encode(Kind.CHECKPOINT, encode(here), salt, BLOCK_BYTES)
+    return (frames.encode_preamble(salt) + first).ljust(ALLOCATED_BYTES, b"\0")
 
 
 def install(fs: FileSystem, control: Handle, image: bytes, along: Iterator[Handle]) -> None:

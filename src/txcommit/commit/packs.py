@@ -9,11 +9,11 @@ import os
 from collections.abc import Mapping
 from typing import Annotated, Literal, cast
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from txcommit.commit.frames import damaged
 from txcommit.commit.plan import Entry, FileChange, Summary, version_of
-from txcommit.commit.records import Count, ReceiptRecord, T, seal, unseal
+from txcommit.commit.records import Count, ReceiptRecord, T, encode_files, seal, unseal
 from txcommit.fs import FileSystem, Handle, Metadata
 from txcommit.models import ChangeKind
 
@@ -111,8 +111,13 @@ def encode_pack(
         [PackedMetadata(os.fsencode(path), *each) for path, each in metadata.items()],
     )
     parts = [_record(heading), _record(pack), *contents]
+    if sum(map(len, parts)) <= max_bytes:
+        return parts
     # A commit that is too large is still listed, or "undo the last" would take the one before.
-    return parts if sum(map(len, parts)) <= max_bytes else [parts[0], _record(None)]
+    if len(parts[0]) > max_bytes // 10:
+        receipt = structs.replace(heading.receipt, files=encode_files([]))
+        parts[0] = _record(Heading(receipt, heading.workspace))
+    return [parts[0], _record(None)]
 
 
 class PackReader:

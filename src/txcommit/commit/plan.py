@@ -28,7 +28,7 @@ class Entry(Struct, frozen=True, gc=False):
     children: Mapping[str, "Entry"] | None = None
     """Filled in only for a folder that a `Change` creates or removes whole."""
     metadata: Metadata | None = None
-    """Stands in for `origin` where an undo brings back what is no longer on disk."""
+    """Stands in for `origin` for what takes over from a deleted file or folder."""
 
 
 class Change(Struct, gc=False):

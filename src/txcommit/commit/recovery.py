@@ -98,6 +98,14 @@ class Recovery:
         return self.restore(judgement)
 
     def restore(self, judgement: Judgement) -> Result:
+        steps = zip(self.steps, judgement.findings, strict=True)
+        lost = [step.path for step, it in steps if lacks_original(it.facts) and it.facts.stamped]
+        if lost:
+            raise RecoveryConflict(
+                f"The commit cannot be taken back: the original of {lost[0]!r} has been deleted "
+                "from its slot. Resolve it with 'keep'.",
+                paths=lost,
+            )
         resumed = self.commit.undoing
         if self.commit.prepared or resumed or any(each.begun for each in judgement.positions):
             # From this mark on, recovery never finishes the commit, and trusts no slot unchecked.

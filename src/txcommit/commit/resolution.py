@@ -55,7 +55,7 @@ def resolve(
                 raise
             # A record that cannot be followed can still be put out of the way.
             control.retire_evidence(attic, commit_id)
-            control.set_up(attic, {}, evidence_lost=True)
+            control.set_up(attic, evidence_lost=True)
         if attic.kept and acknowledge:
             attic.acknowledge(commit_id)
     return list(attic.kept)

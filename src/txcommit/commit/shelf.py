@@ -74,6 +74,14 @@ def borrow(fs: FileSystem, folder: Handle) -> Shelf:
     return shelf if shelf and ctime_ns == stat.st_ctime_ns else Shelf(fs.list_folder(folder))
 
 
+def peek(fs: FileSystem, folder: Handle) -> list[Stored]:
+    """The packs, oldest first, with or without the lock."""
+    stat = fs.fstat(folder)
+    ctime_ns, shelf = _remembered.get(fs, {}).get((stat.st_dev, stat.st_ino), (None, None))
+    current = shelf if shelf and ctime_ns == stat.st_ctime_ns else Shelf(fs.list_folder(folder))
+    return list(current.packs)
+
+
 def give_back(fs: FileSystem, folder: Handle, shelf: Shelf) -> None:
     shelves = _remembered.setdefault(fs, {})
     if len(shelves) >= _SHELVES_REMEMBERED:

@@ -59,7 +59,8 @@ def position(facts: Facts, prepared: bool) -> Position:
                 return WAITING
             # The slot is gone: it landed, or else it never reached the disk.
             if prepared or (at_path == "new" and facts.stamped):
-                return Position(True, can_finish=True, can_undo=at_path != "other")
+                # With nothing at the path, it may be the slot that somebody deleted.
+                return Position(True, can_finish=at_path != "old", can_undo=at_path != "other")
             return WAITING if at_path == "old" else Position(True, False, can_undo=False)
         case "replace":
             if lacks_original(facts):

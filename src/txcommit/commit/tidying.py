@@ -30,7 +30,7 @@ def tidy(site: Site, steps: Sequence[Step], trust: Trust) -> None:
                 continue
             if trust == "keep_all" or not _is_known(site, slots, step, suffix, seen, trust):
                 site.set_aside(step, suffix)
-            elif seen.fingerprint[0] == "f" and step.place is not Place.SIBLING:
+            elif _can_wait(step, seen):
                 files.append((step, suffix))
             elif not _removed(partial(remove_tree, site.fs), slots, step.slot + suffix):
                 site.set_aside(step, suffix)
@@ -51,6 +51,13 @@ def _is_known(site: Site, slots: Handle, step: Step, suffix: str, seen: Seen, tr
         and not seen.busy
         and holds_only(site.fs, slots, step.slot + suffix, step.inventory)
     )
+
+
+def _can_wait(step: Step, seen: Seen) -> bool:
+    """Not a file with other names: the look at each of them must find this one gone."""
+    assert seen.stat is not None
+    alone = seen.fingerprint[0] == "f" and seen.stat.st_nlink == 1
+    return alone and step.place is not Place.SIBLING
 
 
 def _removed(remove: Callable[[Handle, str], None], folder: Handle, name: str) -> bool:

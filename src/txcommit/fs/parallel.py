@@ -8,6 +8,7 @@ exiting, which is just when an editor saves.
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -20,18 +21,45 @@ MAX_THREADS = 16
 _LEAST_ROUND, _LARGEST_ROUND = 8, 128
 
 _OnHandle = Callable[[Handle], None]
-_Results = SimpleQueue[BaseException | None]
+
+
+class _Job:
+    """Work that several helpers may each be given."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._wake_ups: SimpleQueue[None] = SimpleQueue()
+        self.endings: list[BaseException | None] = []
+
+    def run(self) -> None:
+        try:
+            self._work()
+        except BaseException as error:
+            self.endings.append(error)
+        else:
+            self.endings.append(None)
+        self._wake_ups.put(None)
+
+    def wait_for(self, helpers: int) -> None:
+        """Through Ctrl-C too: a helper must not go on writing behind a rollback."""
+        try:
+            while len(self.endings) < helpers:
+                self._wake_ups.get()
+        except KeyboardInterrupt:
+            self.wait_for(helpers)
+            raise
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.jobs: SimpleQueue[tuple[Work, _Results]] = SimpleQueue()
+        self.jobs: SimpleQueue[_Job] = SimpleQueue()
         self.size = 0
         self.barriers: set[int] = set()
         """The threads that are at a barrier now, and so share the spare handles."""
 
     def grow_to(self, wanted: int) -> int:
-        wanted = min(wanted, MAX_THREADS)
+        # Daemon threads stop running before the last finalisers do.
+        wanted = 0 if sys.is_finalizing() else min(wanted, MAX_THREADS)
         while self.size < wanted:
             try:
                 threading.Thread(target=self._work, name="txcommit-sync", daemon=True).start()
@@ -42,16 +70,7 @@ class _Pool:
 
     def _work(self) -> None:
         while True:
-            _run(*self.jobs.get())
-
-
-def _run(work: Work, results: _Results) -> None:
-    try:
-        work()
-    except BaseException as error:
-        results.put(error)
-    else:
-        results.put(None)
+            self.jobs.get().run()
 
 
 _pool = _Pool()
@@ -67,14 +86,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def _together(ours: Work, theirs: Work, helpers: int) -> None:
-    results: _Results = SimpleQueue()
-    for _ in range(helpers):
-        _pool.jobs.put((theirs, results))
+    job, started = _Job(theirs), 0
     try:
+        while started < helpers:
+            _pool.jobs.put(job)
+            started += 1
         ours()
     finally:
-        errors = [results.get() for _ in range(helpers)]
-    for error in errors:
+        job.wait_for(started)
+    for error in job.endings:
         if error is not None:
             raise error
 

@@ -52,7 +52,10 @@ def _several(given: StrPath | Iterable[StrPath] | None) -> tuple[str, ...]:
 
 def _check_option(name: str, value: object, *kinds: type) -> None:
     if not isinstance(value, kinds):
-        raise InvalidConfig(f"{name} takes a {kinds[0].__name__}, not {value!r}.")
+        raise InvalidConfig(f"{name} takes {kinds[0].__name__}, not {value!r}.")
+    if isinstance(value, Limits | HistoryLimits):
+        for field, number in vars(value).items():
+            _check_option(f"{name}.{field}", number, int, float)
 
 
 class Host:

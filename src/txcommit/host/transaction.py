@@ -73,8 +73,17 @@ class Transaction(Draft):
         self._evidence: Evidence | None = None
         with typed_errors("read the git head"):
             self._head = current_head(engine.fs, engine.root)
-        self.receipt: Receipt | None = None
+        self._request: Request | None = None
+        self._receipt: Receipt | None = None
+
+    @property
+    def receipt(self) -> Receipt | None:
         """Set once it has committed, even if an interrupt or a cancellation hid the reply."""
+        request = self._request
+        if request and request.receipt:
+            self._close("committed")
+            self._receipt, self._request = to_receipt(request.receipt), None
+        return self._receipt
 
     def __enter__(self) -> Self:
         return self
@@ -91,6 +100,8 @@ class Transaction(Draft):
             self.validate_and_commit()
 
     def _check_open(self) -> None:
+        if self._request and self._request.receipt:  # An interrupt came before it was closed.
+            self._close("committed")
         super()._check_open()
         self._context.check_host_open()
 
@@ -238,17 +249,20 @@ class Transaction(Draft):
             # A retry gets its first receipt without being judged, or approved, a second time.
             judged = digest is not None or self._context.approve is not None or self._context.gated
             if judged and (earlier := inquiry.earlier_commit(engine, request.key)) is not None:
-                return self._finish(to_receipt(same_request(earlier, request.digest)))
+                self._receipt = to_receipt(same_request(earlier, request.digest))
+                self._close("committed")
+                return self._receipt
         self._judge(plan, plan.summary, digest)
         if plan.changes:
             self._context.before_commit()
+        self._request = request
         try:
             engine.commit(request)
         finally:
             if request.receipt is not None:
+                self._close("committed")
                 if not request.replayed:
                     self._note_own_commit(plan.summary)
-                self._finish(to_receipt(request.receipt))
         assert self.receipt is not None
         return self.receipt
 
@@ -300,8 +314,3 @@ class Transaction(Draft):
                     if (new := file.new) is not None
                 ]
             )
-
-    def _finish(self, receipt: Receipt) -> Receipt:
-        self.receipt = receipt
-        self._close("committed")
-        return receipt

@@ -58,8 +58,13 @@ class Carrier:
             entry = folders[path]
             if entry.origin is not None and not tree.overlay.snapshot.is_folder(entry.origin):
                 entry = NEW_FOLDER
-            if self._is_free(path) and self._get(located := self._locate(path)) is None:
+            if not self._is_free(path):
+                continue
+            now = self._get(located := self._locate(path))
+            if now is None:
                 tree.put(located, entry)
+            elif now.kind == "folder" and _is_more_open(now, entry):
+                self._clashes[path] = f"The folder {path!r} exists now, and is open to more users."
         for file, arrival in arrivals:
             if arrival is not None:
                 self._place(file.path, arrival)
@@ -141,6 +146,10 @@ class Carrier:
             or entry.mode not in (None, now.mode)
         ):
             self._clashes[path] = f"{path!r} has since been created."
+
+
+def _is_more_open(now: Entry, wanted: Entry) -> bool:
+    return wanted.mode is not None and bool((now.mode or 0) & ~wanted.mode & 0o055)
 
 
 def _same(now: Entry, new: Entry, old: Entry) -> bool:

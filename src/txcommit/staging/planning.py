@@ -17,6 +17,13 @@ def _unchanged(path: str, old: Entry, new: Entry) -> bool:
     )
 
 
+def _same_folder(path: str, old: Entry | None, new: Entry | None) -> bool:
+    """One that was deleted and is then needed again stays. One moved or restored there does not."""
+    if old is None or new is None or not old.kind == new.kind == "folder":
+        return False
+    return new.origin == path or (new.origin is None and new.mode is None)
+
+
 def make_plan(overlay: Overlay) -> Plan:
     on_disk, staged = overlay.snapshot.entries, overlay.staged
     changes, settled, respellings = [], [], []
@@ -32,7 +39,7 @@ def make_plan(overlay: Overlay) -> Plan:
         if old is not None and new is not None:
             if new.spelling is not None:
                 respellings.append((path, new.spelling))
-            if old.kind == new.kind == "folder" and new.origin in (None, path):
+            if old.kind == "folder" and _same_folder(path, old, new):
                 continue
             if old.kind != "folder" and _unchanged(path, old, new):
                 if old.kind == "file":
@@ -87,9 +94,10 @@ def summarise(overlay: Overlay) -> Summary:
             respelled[path] = shown
         was_folder = old is not None and old.kind == "folder"
         is_folder = new is not None and new.kind == "folder"
-        if old is not None and was_folder and (not is_folder or shown != path):
+        stays = was_folder and shown == path and _same_folder(path, old, new)
+        if old is not None and was_folder and not stays:
             summary.folders_deleted.append((path, old.mode or 0))
-        if is_folder and (not was_folder or shown != path):
+        if is_folder and not stays:
             summary.folders_created.append(shown)
         old = None if was_folder or path in moved_away else old
         summary.files += _file_changes(overlay, path, shown, old, None if is_folder else new)

@@ -10,7 +10,7 @@ from txcommit.commit.folders import GONE
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Entry, join, split, version_of
 from txcommit.errors import InvalidPath, LimitExceeded
-from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.fs import FileSystem, Handle, Metadata, Stat
 from txcommit.models import Limits
 
 _NameKey = Callable[[str], str]
@@ -141,6 +141,14 @@ class Snapshot:
             fs.close(file)
         mode = S_IMODE(stat.st_mode)
         return Entry("file", mode, data, version_of(data), path, links=stat.st_nlink)
+
+    def metadata(self, path: str) -> Metadata:
+        parent, name = split(path)
+        with (
+            Closing(self.fs, self._open(parent)) as folder,
+            Closing(self.fs, self.fs.open_file(folder, name)) as file,
+        ):
+            return self.fs.read_metadata(file)
 
     def listing(self, path: str) -> frozenset[str]:
         if path not in self.listings:

@@ -92,7 +92,7 @@ class StagedTree:
                 absolute, names = names_in(fs, root, os.fsdecode(entry.data), given)
                 path = "" if absolute else parent
                 pending += reversed(names)
-        if may_skip and folder and not links and path == given and folder != "~":
+        if may_skip and folder and not links and path == given and folder[0] != "~":
             overlay.direct_folders.add(folder)
         return path
 
@@ -206,19 +206,20 @@ class StagedTree:
         old = self.overlay.get(path) if path else NEW_FOLDER
         if old is None or old.kind != "file":
             if self.vacate(path) is None:
-                self.put(path, Entry("file", self._mode_for_new(path), data, version))
+                self.put(path, self._new_file(path, data, version))
                 return
             old = self.file(path, given)
         self.check_known(old, whole)
         self.rules.check_write(path)
         self.overlay.put(path, structs.replace(old, data=data, version=version))
 
-    def _mode_for_new(self, path: str) -> int | None:
-        """Deleting a private file and writing it again must not show it to everybody."""
+    def _new_file(self, path: str, data: bytes, version: str) -> Entry:
+        """Deleting a private file and writing it again must not show it to anybody new."""
         before = self.overlay.base(path)
         if before is None or before.kind != "file" or (before.mode or 0) & 0o004:
-            return None
-        return (before.mode or 0) & 0o660 | 0o600
+            return Entry("file", None, data, version)
+        mode = (before.mode or 0) & 0o660 | 0o600
+        return Entry("file", mode, data, version, metadata=self._snapshot.metadata(path))
 
     # The rest is `edits.tree.Tree`.
 

@@ -198,6 +198,9 @@ class Examiner:
         if outcome is None or (known.kept and outcome == "unknown"):
             return known
         side = _SIDE_OF.get(outcome)
+        if known.must_stay and known.meddling and known.meddling.kind == "create":
+            was_free = known.meddling.path not in promises.trees["old"]
+            known.require(not (was_free and side == "new"), "P1", "a creation never landed")
         known.require(
             side in sides and known.told in (None, side),
             "P7",
