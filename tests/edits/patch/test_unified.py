@@ -186,6 +186,34 @@ def test_where_a_hunk_ends(begin, before, call, expected):
     check(begin, before, call, expected)
 
 
+XS = f(b"a\nx\nx\nx\n")
+GROW = ("@@ -1 +1,2 @@", "-a", "+a", "+n")
+NEXT = (GIT[0], "index 89abcde..7654321", *HEAD)
+TWINS = f(b"a\nx\nm\na\nx\n")
+
+
+@cases(
+    [
+        ("both fit", XS, diff(*GROW, *HEAD, "@@ -3 +4 @@", "-x", "+y"), "AmbiguousMatch"),
+        ("both fit", XS, patch(*GIT, *GROW, *GIT, "@@ -3 +4 @@", "-x", "+y"), "AmbiguousMatch"),
+        ("both fit", TWINS, diff(*SWAP, *HEAD, "@@ -1,2 +1 @@", " a", "-x"), "AmbiguousMatch"),
+        ("unplaced", TWINS, diff(*SWAP, *HEAD, "@@", "-a", "+c"), f(b"b\nx\nm\nc\nx\n")),
+        ("agree", XS, diff(*SWAP, *HEAD, "@@ -3 +3 @@", "-x", "+y"), f(b"b\nx\ny\nx\n")),
+        ("original", XS, diff(*GROW, *HEAD, "@@ -2 +3 @@", "-x", "+y"), f(b"a\nn\ny\nx\nx\n")),
+        ("original", ABC, diff(*SWAP, *HEAD, "@@", " a", " b", "-c"), f(b"b\nb\n")),
+        ("changed", XS, diff(*GROW, *HEAD, "@@ -2,2 +2 @@", " n", "-x"), f(b"a\nn\nx\nx\n")),
+        (
+            "program",
+            XS,
+            patch(*GIT, *GROW, *NEXT, "@@ -3 +3 @@", "-x", "+y"),
+            f(b"a\nn\ny\nx\nx\n"),
+        ),
+    ]
+)
+def test_a_file_that_is_named_twice(begin, before, call, expected):
+    check(begin, before, call, expected)
+
+
 def test_a_long_hunk_finds_its_place_among_repeated_lines(patched):
     context = " x\n" * 20_000
     patch = f"--- f\n+++ f\n@@ -1 +1 @@\n{context}-y\n{context}"

@@ -6,6 +6,8 @@ do not fit so, are placed in the file's text, and only where there is no doubt a
 
 from itertools import chain, islice
 
+from msgspec.structs import replace
+
 from txcommit.edits.endings import CRLF, LF, with_ending
 from txcommit.edits.gitformat import blob_id
 from txcommit.edits.lines import join_lines, split_lines, without_ending
@@ -15,7 +17,7 @@ from txcommit.edits.patch.model import End, FilePatch, Hunk
 from txcommit.edits.patch.search import Search
 from txcommit.edits.patch.target import Target, is_text, lacks_newline
 from txcommit.edits.text import codec_name
-from txcommit.errors import InvalidPatch, NoMatch
+from txcommit.errors import AmbiguousMatch, InvalidPatch, NoMatch
 
 _ADD_CONTEXT = "Add context lines, or give the right line number in every header."
 _CUT_MID_LINE = "stops in the middle of a line. Send all of it, with its final newline"
@@ -39,6 +41,38 @@ def patched(file: FilePatch, data: bytes, encoding: str | None, max_file_bytes: 
     if file.was_crlf or file.was_utf16 or file.ends_mid_line:
         return _check_against_ids(file, data, result)
     return result
+
+
+def patched_again(
+    parts: list[FilePatch], original: bytes, data: bytes, encoding: str | None, max_file_bytes: int
+) -> bytes:
+    """The result of the last of a file's parts, where the others have made `data` of `original`.
+
+    Nothing says which of the two the part was written for, so they must not give different results.
+    """
+    first, file = parts[0], parts[-1]
+    if file.is_from_program and not (file.has_index and file.old.blob_id == first.old.blob_id):
+        return patched(file, data, encoding, max_file_bytes)
+    joined = replace(file, hunks=[hunk for part in parts for hunk in part.hunks])
+    unclear = AmbiguousMatch(
+        f"The patch names {file.path!r} more than once, and the place of its later hunks depends "
+        "on whether they were written for the original or for the changed file. Put all its hunks "
+        "under one header, numbered from the original.",
+        paths=[file.path],
+    )
+    try:
+        together = patched(joined, original, encoding, max_file_bytes)
+    except (InvalidPatch, NoMatch):
+        return patched(file, data, encoding, max_file_bytes)
+    except AmbiguousMatch as error:
+        raise unclear from error
+    try:
+        in_turn = patched(file, data, encoding, max_file_bytes)
+    except (AmbiguousMatch, InvalidPatch, NoMatch):
+        return together
+    if in_turn != together:
+        raise unclear
+    return together
 
 
 def _is(end: End, data: bytes) -> bool:

@@ -4,11 +4,12 @@ A git diff describes two states, not steps: every rename and copy reads the old 
 are given up before they are taken.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from posixpath import dirname, normpath
 
 from txcommit.edits.gitformat import EXECUTABLE_MODE, LINK_MODE
-from txcommit.edits.patch.content import patched
+from txcommit.edits.patch.content import patched, patched_again
 from txcommit.edits.patch.model import FilePatch
 from txcommit.edits.patch.reader import as_path
 from txcommit.edits.tree import Tree
@@ -83,9 +84,13 @@ class _Batch:
         self._max_file_bytes = max_file_bytes
         self._vacated: list[str] = []
         self._to_create: list[tuple[FilePatch, _Source]] = []
+        self._times_named: Counter[str] = Counter()
+        # For a file that is named more than once: its first bytes, and its parts so far.
+        self._repeated: dict[str, tuple[bytes, list[FilePatch]]] = {}
 
     def apply(self, files: list[FilePatch]) -> None:
         tree = self._tree
+        self._times_named.update(normpath(file.path) for file in files)
         related = [(file, _Source(tree, file)) for file in files if file.relation != "same"]
         for file in files:
             if file.relation == "same":
@@ -187,6 +192,13 @@ class _Batch:
 
     def _patched(self, file: FilePatch, source: _Source) -> bytes:
         encoding = None if source.is_link else self._encoding
+        path = normpath(file.path)
+        edits_in_place = file.relation == "same" and file.old.exists and file.new.exists
+        if self._times_named[path] > 1 and edits_in_place and file.hunks:
+            original, parts = self._repeated.setdefault(path, (source.data, []))
+            parts.append(file)
+            if len(parts) > 1:
+                return patched_again(parts, original, source.data, encoding, self._max_file_bytes)
         return patched(file, source.data, encoding, self._max_file_bytes)
 
     def _check_was_copy(self, file: FilePatch, source: _Source) -> None:
