@@ -47,6 +47,13 @@ CASES = [
     ("files", A, envelope("*** Delete File: f", "*** Add File: f", "+b"), f(b"b\n")),
     ("files", {"d/f": b""}, envelope("*** Delete File: d"), "NotAFile"),
     ("files", {}, envelope("*** Delete File: f"), "NotFound"),
+    *(
+        ("names", {}, envelope(f"*** Add File: {name}", "+a"), "InvalidPatch")
+        for name in ("`d/f`", '"f"', "'f'", "**f**", "\u201cf\u201d", "`f` (new)")
+    ),
+    ("names", A, update("*** Move to: `g`"), "InvalidPatch"),
+    ("names", {"`f`": b""}, envelope("*** Delete File: `f`"), {}),
+    ("names", {}, envelope("*** Add File: 'tis"), {"'tis": b""}),
     ("syntax", A, patch("apply_patch <<'EOF'", *WHOLE, "EOF"), f(b"b\n")),
     ("syntax", A, patch(*(line + "\r" for line in WHOLE)), f(b"b\n")),
     ("syntax", A, patch(*WHOLE, WHOLE[0], "*** Delete File: f", WHOLE[-1]), {}),

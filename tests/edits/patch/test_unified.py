@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from tests.edits.calls import BOM, cases, check, diff, f, patch
+from tests.edits.calls import BOM, cases, check, diff, envelope, f, patch
 from tests.edits.trees import Executable
 from tests.trees import FOLDER, Link
 from txcommit.errors import AmbiguousMatch, InvalidPatch, NoMatch
@@ -129,6 +129,13 @@ CASES = [
     ("names", A, diff(*SWAP, strip=-1), "InvalidEdit"),
     ("names", A, patch("diff --git a/f b/g", "--- a/f", "+++ b/g", *SWAP), {"g": b"b\n"}),
     ("names", TWO, patch(GIT[0], "old mode 100644", "new mode 100755", *OTHER), "InvalidPatch"),
+    ("names", {}, patch(*create("`f`")), "InvalidPatch"),
+    ("names", {}, patch(*create("'b/f'")), "InvalidPatch"),
+    ("names", {}, patch(*create("b/`f`")), "InvalidPatch"),
+    ("names", {}, patch(*create('"b/f"')), A),
+    ("names", {}, patch(*create('"b/`f`"')), {"`f`": b"a\n"}),
+    ("names", A, patch(*rename("f", "g")[:2], "rename to `g`"), "InvalidPatch"),
+    ("names", A, patch(*rename("f", "`g`")), {"`g`": b"a\n"}),
     ("files", A, patch(*create("b/f")), "AlreadyExists"),
     ("files", TWO, patch(*rename("f", "g")), "AlreadyExists"),
     ("files", {}, diff("@@ -0,0 +1 @@", "+a"), A),
@@ -155,6 +162,22 @@ CASES = [
 
 @cases(CASES)
 def test_the_diff_gives_the_intended_bytes_or_changes_nothing(begin, before, call, expected):
+    check(begin, before, call, expected)
+
+
+@pytest.mark.skipif(os.sep == "\\", reason="A backslash is a separator here.")
+@cases(
+    [
+        ("label", {}, patch(*create(r"b/d\f")), "InvalidPatch"),
+        ("label", {}, patch(*create(r'"b/d\g"')), "InvalidPatch"),
+        ("git", {}, patch(r"diff --git a/d\f b/d\f", "new file mode 100644"), "InvalidPatch"),
+        ("git", A, patch(*rename("f", "g")[:2], r"rename to d\g"), "InvalidPatch"),
+        ("escaped", {}, patch(*create(r'"b/d\\f"')), {r"d\f": b"a\n"}),
+        ("envelope", {}, envelope(r"*** Add File: d\f", "+a"), "InvalidPatch"),
+        ("envelope", {r"d\f": b""}, envelope(r"*** Delete File: d\f"), {}),
+    ]
+)
+def test_a_windows_path_does_not_become_one_name(begin, before, call, expected):
     check(begin, before, call, expected)
 
 

@@ -6,11 +6,17 @@ from dataclasses import dataclass, field
 from txcommit.edits.lines import without_ending
 from txcommit.edits.patch.anchors import Chunk, apply_chunks
 from txcommit.edits.patch.hunks import BLANK, is_adrift, make_hunk
-from txcommit.edits.patch.names import stripped
-from txcommit.edits.patch.reader import BEGIN_PATCH, Reader, as_path
+from txcommit.edits.patch.names import exists, stripped
+from txcommit.edits.patch.reader import (
+    BEGIN_PATCH,
+    Reader,
+    as_path,
+    has_foreign_separator,
+    is_in_quotes,
+)
 from txcommit.edits.text import encode
 from txcommit.edits.tree import Tree
-from txcommit.errors import AlreadyExists, NotAFile
+from txcommit.errors import AlreadyExists, InvalidPatch, NotAFile
 
 _END_PATCH = b"*** End Patch"
 _END_OF_FILE = b"*** End of File"
@@ -116,7 +122,7 @@ def _read_chunk(reader: Reader) -> Chunk | None:
 
 def apply_envelopes(tree: Tree, sections: list[Section], strip: int, encoding: str | None) -> None:
     for section in sections:
-        path = stripped(section.path, strip)
+        path = _path(tree, section.path, strip)
         if section.verb == b"Add":
             if tree.kind(path):
                 raise AlreadyExists(
@@ -134,4 +140,15 @@ def apply_envelopes(tree: Tree, sections: list[Section], strip: int, encoding: s
             if section.chunks:
                 tree.write(path, apply_chunks(tree.read(path), section.chunks, encoding, path))
             if section.new_path:
-                tree.move(path, stripped(section.new_path, strip))
+                tree.move(path, _path(tree, section.new_path, strip))
+
+
+def _path(tree: Tree, name: str, strip: int) -> str:
+    path = stripped(name, strip)
+    if (is_in_quotes(name) or has_foreign_separator(name)) and not exists(tree, path):
+        raise InvalidPatch(
+            f"The quotes or backslashes in {name!r} would be part of the file's name. Write the "
+            "path bare, with '/' between folders. To create such a name, use a write or move edit.",
+            paths=[name],
+        )
+    return path

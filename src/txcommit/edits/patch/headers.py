@@ -12,7 +12,7 @@ from txcommit.edits.gitformat import (
     unquote,
 )
 from txcommit.edits.patch.model import End, FilePatch
-from txcommit.edits.patch.reader import Reader, as_path
+from txcommit.edits.patch.reader import Reader, as_path, has_foreign_separator, is_in_quotes
 
 GIT_HEADER = b"diff --git "
 _MAX_HEADER_BYTES = 40_000
@@ -23,6 +23,14 @@ _EXTENDED = re.compile(
 _INDEX = re.compile(rb"([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: (\d+))?\s*")
 _QUOTED_PAIR = re.compile(rb'(%s|[^"]+(?= ")) (%s|[^"]+)' % (QUOTED_NAME, QUOTED_NAME))
 _STAMP = re.compile(rb"[ \t](\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,9})?(?: [+-]\d\d:?\d\d)?)$")
+_BACKSLASH = (
+    "a backslash here would be part of the file's name. Put '/' between folders. If the name does "
+    "have one, double it and put the name in double quotes, as git does."
+)
+_QUOTES = (
+    "the quotes here would be part of the file's name. Leave them out. If the name does have "
+    "them, put double quotes around it all, as git does."
+)
 
 
 def read_git_header(reader: Reader) -> tuple[FilePatch, bool]:
@@ -30,9 +38,13 @@ def read_git_header(reader: Reader) -> tuple[FilePatch, bool]:
     file = FilePatch(has_git_header=True)
     header_at = reader.at
     pair = _take_header(reader)[len(GIT_HEADER) :].rstrip(b"\r\n")
+    _check_separators(reader, pair, header_at)
     fields = {}
     while found := _EXTENDED.fullmatch(reader.line):
         _read_field(reader, file, found[1], found[2])
+        # Git repeats the name from the first line, with any quotes that belong to it.
+        if _is_marked_up(found[2]) and found[2] not in pair:
+            raise reader.invalid(_QUOTES)
         fields[found[1]] = found[2]
         reader.at += 1
     for first, second in (
@@ -76,6 +88,7 @@ def _read_field(reader: Reader, file: FilePatch, key: bytes, value: bytes) -> No
             (file.old if end is file.new else file.new).exists = False
     elif key.startswith((b"rename", b"copy")):
         file.relation = "rename" if key.startswith(b"rename") else "copy"
+        _check_separators(reader, value, reader.at)
         end.name = as_path(unquote(value))
     elif key == b"index" and (index := _INDEX.fullmatch(value)):
         file.old.blob_id, file.new.blob_id = index[1], index[2]
@@ -123,10 +136,24 @@ def read_labels(reader: Reader, file: FilePatch) -> None:
         if name == NO_FILE or (stamp and no_lines in reader.line[:60] and _is_epoch(stamp[1])):
             end.exists = False
         if name != NO_FILE:
+            at = reader.at - 1 - (end is file.old)
+            _check_separators(reader, name, at)
+            if _is_marked_up(name) and not (stamp or file.has_git_header):
+                raise reader.invalid(_QUOTES, at)
             _set_name(reader, file, end, as_path(unquote(name)))
     file.old.name, file.new.name = file.old.name or file.new.name, file.new.name or file.old.name
     if not file.old.name or not (file.old.exists or file.new.exists):
         raise reader.invalid("neither this line nor the next names a file.", reader.at - 2)
+
+
+def _check_separators(reader: Reader, names: bytes, at: int) -> None:
+    """Git and diff quote every name that has a backslash."""
+    if b"\\" in names and has_foreign_separator(as_path(re.sub(QUOTED_NAME, b"", names))):
+        raise reader.invalid(_BACKSLASH, at)
+
+
+def _is_marked_up(name: bytes) -> bool:
+    return is_in_quotes(as_path(name)) and unquote(name) == name
 
 
 def _set_name(reader: Reader, file: FilePatch, end: End, name: str) -> None:

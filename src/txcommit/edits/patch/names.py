@@ -82,8 +82,8 @@ class _PlainNames:
             old, new = file.old.name, file.new.name
             tail = _shared_tail(old, new)
             if tail and file.old.exists and not _is_usual(file):
-                whole = [name for name in (old, new) if name != tail and _exists(self._tree, name)]
-                if whole and _exists(self._tree, tail):
+                whole = [name for name in (old, new) if name != tail and exists(self._tree, name)]
+                if whole and exists(self._tree, tail):
                     raise _unclear(f"The patch could mean {tail!r} or {whole[0]!r}.", tail, *whole)
                 return bool(whole)
         return False
@@ -105,11 +105,11 @@ class _PlainNames:
         if not name.startswith(_USUAL_PREFIXES):
             return name
         short = stripped(name, 1)
-        if not _exists(self._tree, name if file.old.exists else name[0]):
+        if not exists(self._tree, name if file.old.exists else name[0]):
             return short
         if self._prefixes:
             return short
-        if self._has_bare_names or (file.old.exists and not _exists(self._tree, short)):
+        if self._has_bare_names or (file.old.exists and not exists(self._tree, short)):
             return name
         raise _unclear(f"The patch could mean {short!r} or {name!r}.", short, name)
 
@@ -125,7 +125,7 @@ def _shared_tail(old: str, new: str) -> str:
 
 def _choose(file: FilePatch, old: str, new: str, tree: Tree) -> str:
     """The file that a comparison of two names is about, as in `diff f.orig f`."""
-    present = [name for name in (old, new) if _exists(tree, name)]
+    present = [name for name in (old, new) if exists(tree, name)]
     is_backup = old.startswith(f"{new}.") or new.startswith(f"{old}.") or old == f"{new}~"
     if is_backup and len(present) != 1:
         return min(old, new, key=len)
@@ -139,7 +139,7 @@ def _choose(file: FilePatch, old: str, new: str, tree: Tree) -> str:
     return present[0] if present else old
 
 
-def _exists(tree: Tree, name: str) -> bool:
+def exists(tree: Tree, name: str) -> bool:
     try:
         return tree.kind(name) is not None
     except (InvalidPath, NotAFile, OutsideAuthority, ProtectedPath):

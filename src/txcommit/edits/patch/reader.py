@@ -1,5 +1,6 @@
 """A patch's lines, freed of what saving or quoting it added."""
 
+import os
 import re
 
 from txcommit.edits.endings import CRLF, LF
@@ -12,6 +13,7 @@ COMMIT_START = rb"(?:From|commit) [0-9a-f]{40,64}\b"
 _START = rb"(?:\*\*\* Begin Patch[ \t]*\r?$|diff --git |--- .*\n[ \t]*\+\+\+ |%s)" % COMMIT_START
 _FIRST_HEADER = re.compile(rb"^%s.*" % _START, re.MULTILINE)
 _INDENTED_HEADER = re.compile(rb"^([ \t]+)%s" % _START, re.MULTILINE)
+_IN_QUOTES = re.compile(r"""(?:[ab]/)?(?:([`'"]|\*\*).+\1|[\u2018\u201c].+[\u2019\u201d])""")
 
 
 class Reader:
@@ -70,3 +72,12 @@ def shown(line: bytes) -> str:
 
 def as_path(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
+
+
+def is_in_quotes(name: str) -> bool:
+    """Whether a name is marked up as it would be in prose."""
+    return bool(_IN_QUOTES.match(name))
+
+
+def has_foreign_separator(name: str) -> bool:
+    return "\\" in name and os.sep != "\\"
