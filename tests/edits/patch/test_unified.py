@@ -57,6 +57,8 @@ CASES = [
     ("dropped lines", ABC, diff(*SWAP, "", "Then:", "@@ -3 +3 @@", "-c", "+C"), "InvalidPatch"),
     ("dropped lines", A, diff(*SWAP, "*** Begin Patch", "*** Delete File: f"), "InvalidPatch"),
     ("dropped lines", A, diff(*SWAP, "Binary files a/g and b/g differ"), "InvalidPatch"),
+    ("dropped lines", A, diff(*SWAP, "Only in b: g"), "InvalidPatch"),
+    ("dropped lines", A, patch("Only in a/d: g", *HEAD, *SWAP), "InvalidPatch"),
     ("cut off", ABC, diff("@@ -1,3 +1,3 @@", " a", "-b", ""), "InvalidPatch"),
     ("cut off", ABC, diff("@@ -1,2 +1,2 @@", "-a", "+A", ""), "NoMatch"),
     ("cut off", A, patch("```diff", *HEAD, *SWAP), "InvalidPatch"),
@@ -187,6 +189,8 @@ def test_errors_say_where_to_look(patched):
     assert caught.value.details == {"line": 2, "nearest": "\tfirst()\n"}
     with pytest.raises(AmbiguousMatch, match="lines 1, 3"):
         patched(f(b"x\ny\nx\n"), "--- f\n+++ f\n@@\n-x\n")
+    with pytest.raises(InvalidPatch, match="CR alone"):
+        patched(A, PLAIN.replace("\n", "\r"))
     with pytest.raises(InvalidPatch, match="colour"):
         patched(A, "\x1b[1mdiff --git a/f b/f\x1b[m\n")
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from txcommit.edits.endings import CRLF, LF
+from txcommit.edits.endings import CR, CRLF, LF
 from txcommit.edits.lines import split_lines
 from txcommit.edits.text import MARK, TextFile
 from txcommit.errors import InvalidPatch
@@ -22,6 +22,10 @@ class Reader:
     def __init__(self, patch: str | bytes) -> None:
         source = TextFile(patch if isinstance(patch, bytes) else b"")
         data = source.body if isinstance(patch, bytes) else source.to_body(patch.removeprefix(MARK))
+        if data.find(LF, 0, -1) < 0 and data.find(CR, 0, -2) >= 0:
+            raise InvalidPatch(
+                "The patch's lines end in CR alone. Send it with LF or CRLF endings."
+            )
         header = _FIRST_HEADER.search(data)
         if not header and (indented := _INDENTED_HEADER.search(data)):
             data = (LF + data).replace(LF + indented[1], LF)[1:]

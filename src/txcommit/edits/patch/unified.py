@@ -11,9 +11,10 @@ from txcommit.errors import InvalidPatch
 
 _COMMIT_START = re.compile(COMMIT_START)
 _FENCE = re.compile(rb" {0,3}(?:```|~~~)[^`]*$")
-_BETWEEN_FILES = (b"diff ", b"Index: ", b"Only in ", b"*** End", b"</")
+_BETWEEN_FILES = (b"diff ", b"Index: ", b"*** End", b"</")
 _UNSUPPORTED = re.compile(
     rb"(?P<binary>Binary files .* differ\s*$)"
+    rb"|(?P<lone>Only in .{1,4096}: \S)"
     rb"|(?P<merge>diff --(?:cc|combined) )"
     rb"|(?P<context>\*{15}\s*$)"
     rb"|(?P<kinds>File .{1,4096} is a [a-z ]{1,30} while file |Symbolic links .* differ\s*$)"
@@ -23,6 +24,8 @@ _UNSUPPORTED = re.compile(
 )
 _ADVICE = {
     "binary": "the patch does not hold this file's bytes. Make it with `git diff --binary`.",
+    "lone": "the patch does not create or delete this file. Make it with `diff -ruN`, or remove "
+    "this line to go without.",
     "merge": "a merge's combined diff cannot be applied. Make a diff against one parent.",
     "context": "context diffs are not supported. Make a unified one with `diff -u`.",
     "kinds": "diff could not express this change. Make the patch with `git diff`.",
