@@ -43,6 +43,12 @@ def test_replace_gives_the_intended_bytes_or_changes_nothing(begin, before, call
     check(begin, before, call, expected)
 
 
+def test_a_miss_in_a_file_with_nul_bytes_points_to_the_encoding(begin):
+    tx, _ = begin(f("one two".encode("utf-16-le")))
+    with pytest.raises(NoMatch, match="encoding='utf-16-le'"):
+        tx.replace("f", "one", "1")
+
+
 @pytest.mark.parametrize(
     ("old", "line", "nearest"),
     [

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from txcommit.edits.endings import CR, CRLF, LF, Endings, sole_ending, with_ending
+from txcommit.edits.gitformat import is_binary
 from txcommit.edits.mismatch import ambiguous, listed, no_match
 from txcommit.edits.text import MARK, Splice, TextFile, splice
 from txcommit.errors import InvalidEdit, NoMatch
@@ -48,6 +49,8 @@ def _replace_text(file: TextFile, old: str, new: str, count: int | str) -> bytes
     hint = ""
     if not old.isascii() and not file.is_valid:
         hint = f"The file is not valid {file.codec}: pass its encoding=."
+    elif file.codec == "utf-8" and not file.mark and is_binary(body):
+        hint = "The file has NUL bytes. If it is UTF-16, pass encoding='utf-16-le' or 'utf-16-be'."
     is_about_endings = old != new and with_ending(wanted, LF) == with_ending(replacement, LF)
     if is_about_endings or (LF not in wanted and LF not in replacement):
         _check_matches(body, wanted, count, path, hint)
