@@ -241,6 +241,13 @@ def test_a_file_that_is_named_twice(begin, before, call, expected):
     check(begin, before, call, expected)
 
 
+def test_a_file_has_a_bounded_number_of_parts(patched):
+    parts = [f"--- f\n+++ f\n@@\n-{n}\n+{n + 1}\n" for n in range(201)]
+    assert patched(f(b"0\n"), "".join(parts[:200])) == f(b"200\n")
+    with pytest.raises(InvalidPatch, match="over 200 parts"):
+        patched(f(b"0\n"), "".join(parts))
+
+
 def test_a_long_hunk_finds_its_place_among_repeated_lines(patched):
     context = " x\n" * 20_000
     patch = f"--- f\n+++ f\n@@ -1 +1 @@\n{context}-y\n{context}"

@@ -21,6 +21,8 @@ from txcommit.errors import AmbiguousMatch, InvalidPatch, NoMatch
 
 _ADD_CONTEXT = "Add context lines, or give the right line number in every header."
 _CUT_MID_LINE = "stops in the middle of a line. Send all of it, with its final newline"
+# Each part of a file is tried together with all before it, which takes quadratic time.
+_MAX_PARTS = 200
 _NO_CONTEXT = "The file has fewer lines than its header says. Add context lines."
 
 
@@ -53,6 +55,8 @@ def patched_again(
     first, file = parts[0], parts[-1]
     if file.is_from_program and not (file.has_index and file.old.blob_id == first.old.blob_id):
         return patched(file, data, encoding, max_file_bytes)
+    if len(parts) > _MAX_PARTS:
+        raise _spoilt(file, f"has over {_MAX_PARTS} parts. Put all its hunks under one header")
     joined = replace(file, hunks=[hunk for part in parts for hunk in part.hunks])
     unclear = AmbiguousMatch(
         f"The patch names {file.path!r} more than once, and the place of its later hunks depends "
