@@ -118,6 +118,16 @@ def test_encoding_names_that_of_the_files(cli, root, saved):
     assert tree_of(root) == {"a": b"th\xe9\n"}
 
 
+def test_a_bad_position_does_not_point_to_the_encoding_option(cli, root, saved):
+    plant(root, {"a": "😀".encode()})
+    inside = {"line": 0, "character": 1}
+    edit = {"range": {"start": inside, "end": inside}, "newText": "x"}
+    change = saved(json.dumps({"changes": {(root / "a").as_uri(): [edit]}}).encode())
+    advice = cli("apply", change).err
+    assert "'apply_workspace_edit'" in advice
+    assert "--encoding" not in advice
+
+
 def test_a_piped_dry_run_is_an_exact_diff_and_creates_nothing(cli, root, state, saved):
     old = {"a": b"\x1b[2J\xff\r\nend", "gone": b"\0\1"}
     plant(root, old)

@@ -87,7 +87,9 @@ def _fail(call: Invocation, error: TxCommitError, *, json: bool = True) -> Exit:
         call.out.json(error.as_dict())
         return code
     call.err.line(f"txcommit: {error.code}: {error}", fg="red")
-    if "encoding=" in error.message:
+    if "position_encoding=" in error.message:
+        call.err.line("Here, position_encoding= is a field of an 'apply_workspace_edit' edit.")
+    elif "encoding=" in error.message:
         call.err.line("Here, encoding= is the option --encoding, or an edit's field 'encoding'.")
     if error.preserved or code in (Exit.UNFINISHED, Exit.UNKNOWN):
         call.err.line("'txcommit status' shows the state of the folder, and what to do next.")
