@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from random import Random
+from stat import S_ISDIR
 from typing import get_args
 
 from txcommit import Host, RecoveryConflict, RecoveryEntry, TxCommitError
@@ -199,8 +200,10 @@ class Examiner:
             return known
         side = _SIDE_OF.get(outcome)
         if known.must_stay and known.meddling and known.meddling.kind == "create":
-            was_free = known.meddling.path not in promises.trees["old"]
-            known.require(not (was_free and side == "new"), "P1", "a creation never landed")
+            path = known.meddling.path
+            theirs = path in recovered and not S_ISDIR(recovered[path].mode)
+            taken = theirs and path not in promises.trees["old"]
+            known.require(not (taken and side == "new"), "P1", "a creation never landed")
         known.require(
             side in sides and known.told in (None, side),
             "P7",

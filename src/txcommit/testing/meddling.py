@@ -72,7 +72,7 @@ class Meddler:
         if step.name == "write" and self._fs.serial(step.args[0]) == self._original:
             self._overwritten = True
         result = step.run()
-        if step.name == "read" and MARK in result:
+        if step.name in ("read", "read_whole") and MARK in result:
             self._blind = False
         if self._blind and self._cannot_check(step) and not self._is_reachable():
             self.unseeable = True
