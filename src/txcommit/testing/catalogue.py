@@ -200,6 +200,13 @@ SCENARIOS: dict[str, Scenario] = {
     "new folders": committing(write("n/m/g"), move("a", "n/a")),
     "deleted folder": committing(delete("d"), write("a")),
     "moved folder": committing(move("d", "n")),
+    "folder over a folder": committing(
+        delete("n"), move("d", "n"), prepare=_by_another(("write", "/work/n/g", b"the old g\n"))
+    ),
+    "private file made anew": replace(
+        committing(delete("a"), write("a"), prepare=_PRIVATE),
+        expected=lambda old: applied(old, ROOT, [write("a")]),
+    ),
     "file and folder trade kinds": committing(*_KINDS),
     "unreadable file": committing(write("g"), chmod("g", 0o200), write("h")),
     "slot folder missing": committing(

@@ -8,11 +8,11 @@ import stat
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
-from txcommit.fs.protocol import Feature, Handle, Metadata, Volume, Work
-from txcommit.testing.disk import ROOT, Inode, Serial
-from txcommit.testing.machine import DEFAULT_ACL, UMASK, USER, Machine, OpenFile, fold, refusal
+from txcommit.fs.protocol import Handle, Metadata, Volume, Work
+from txcommit.testing.disk import ROOT, Inode
+from txcommit.testing.kernel import READ, WRITE, Kernel
+from txcommit.testing.machine import DEFAULT_ACL, USER, fold, refusal
 
-_READ, _WRITE = 4, 2
 _MAX_LINKS = 40
 _SYNC_BATCH = 64
 _NOT_ON_WINDOWS = re.compile(r'[<>:"\\|?*\x00-\x1f]|[. ]$|^(con|prn|aux|nul)(\.|$)', re.IGNORECASE)
@@ -36,7 +36,7 @@ def sync_each(
             return
 
 
-class SimulatedFileSystem(Machine):
+class SimulatedFileSystem(Kernel):
     """Pass it as `fs=` to `Host`, `transaction`, `read` or `save`. Paths are POSIX-style."""
 
     @property
@@ -78,7 +78,7 @@ class SimulatedFileSystem(Machine):
             raise refusal(errno.ELOOP)
         if write and stat.S_ISDIR(mode):
             raise refusal(errno.EISDIR)
-        self._need(serial, _READ | _WRITE if write else _READ)
+        self._need(serial, READ | WRITE if write else READ)
         return self._open(serial, write)
 
     def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
@@ -95,7 +95,7 @@ class SimulatedFileSystem(Machine):
         return None if serial is None else self.disk.cached[serial]
 
     def fstat(self, handle: Handle) -> Inode:
-        return self.disk.cached[self.serial(handle)]
+        return self._inode(handle)
 
     def list_folder(self, folder: Handle) -> list[str]:
         # Backwards, because no caller may count on an order.
@@ -128,10 +128,10 @@ class SimulatedFileSystem(Machine):
         return serial in self.held_by_others or (serial, True) in self.handles.values()
 
     def may_write(self, folder: Handle) -> bool:
-        return self._may(self.serial(folder), _WRITE)
+        return self._may(self.serial(folder), WRITE)
 
     def mount(self, handle: Handle) -> Hashable:
-        return self.fstat(handle).mount
+        return self._mount(handle)
 
     def inheritance(self, folder: Handle) -> Hashable:
         inode = self.fstat(folder)
@@ -320,105 +320,3 @@ class SimulatedFileSystem(Machine):
     def unlock(self, file: Handle) -> None:
         if self.locks.get(self.serial(file)) == file:
             del self.locks[self.serial(file)]
-
-    # The kernel's checks.
-
-    def serial(self, handle: Handle) -> Serial:
-        try:
-            return self.handles[handle].serial
-        except KeyError:
-            # Not EBADF, which a caller might swallow: a real handle may name another file by now.
-            raise AssertionError(f"Handle {handle} is not open.") from None
-
-    def _open(self, serial: Serial, writable: bool) -> Handle:
-        self._last_handle += 1
-        self.handles[self._last_handle] = OpenFile(serial, writable)
-        return self._last_handle
-
-    def _open_folder(self, serial: Serial) -> Handle:
-        if not stat.S_ISDIR(self.disk.cached[serial].st_mode):
-            raise refusal(errno.ENOTDIR)
-        self._need(serial, _READ)
-        return self._open(serial, writable=False)
-
-    def _may(self, serial: Serial, access: int) -> bool:
-        inode = self.disk.cached[serial]
-        shift = 6 if inode.st_uid == USER else 3 if inode.st_gid == USER else 0
-        return inode.st_mode >> shift & access == access
-
-    def _need(self, serial: Serial, access: int) -> None:
-        if not self._may(serial, access):
-            raise refusal(errno.EACCES)
-
-    def _need_feature(self, feature: Feature) -> None:
-        if feature in self.platform.lacks:
-            raise refusal(errno.ENOTSUP)
-
-    def _writable(self, file: Handle) -> Serial:
-        serial = self.serial(file)
-        if not self.handles[file].writable:
-            raise refusal(errno.EBADF)
-        return serial
-
-    def _owned(self, handle: Handle) -> Serial:
-        if self.fstat(handle).st_uid != USER:
-            raise refusal(errno.EPERM)
-        return self.serial(handle)
-
-    def _existing(self, folder: Serial, name: str) -> Serial:
-        serial = self.find(folder, name)
-        if serial is None:
-            raise refusal(errno.ENOENT)
-        return serial
-
-    def _vacant(self, folder: Handle, name: str) -> Serial:
-        serial = self.serial(folder)
-        if self.find(serial, name) is not None:
-            raise refusal(errno.EEXIST)
-        if not self.fstat(folder).st_nlink:
-            raise refusal(errno.ENOENT)
-        self._need(serial, _WRITE)
-        return serial
-
-    def _create(self, folder: Handle, name: str, kind: int, mode: int) -> Serial:
-        return self.add_inode(self._vacant(folder, name), name, kind | mode & ~UMASK)
-
-    def _removable(self, folder: Handle, name: str) -> Serial:
-        serial = self._existing(self.serial(folder), name)
-        self._need(self.serial(folder), _WRITE)
-        if self.platform.windows and self._is_held(serial):
-            raise refusal(errno.EAGAIN)
-        if self.disk.cached[serial].mount != self.mount(folder):
-            raise refusal(errno.EBUSY)
-        return serial
-
-    def _movable(self, folder: Handle, name: str, to_folder: Handle) -> Serial:
-        if self.mount(folder) != self.mount(to_folder):
-            raise refusal(errno.EXDEV)
-        serial, target = self._removable(folder, name), self.serial(to_folder)
-        if not self.fstat(to_folder).st_nlink:
-            raise refusal(errno.ENOENT)
-        self._need(target, _WRITE)
-        if stat.S_ISDIR(self.disk.cached[serial].st_mode) and target != self.serial(folder):
-            self._need(serial, _WRITE)  # Its `..` entry changes.
-            if self._holds(serial, target):
-                raise refusal(errno.EINVAL)
-        return serial
-
-    def _is_held(self, serial: Serial) -> bool:
-        if serial in self.held_by_others:
-            return True
-        if not self.disk.cached[serial].entries:
-            return False
-        in_use = self.held_by_others | {file.serial for file in self.handles.values()}
-        return any(each != serial and self._holds(serial, each) for each in in_use)
-
-    def _holds(self, folder: Serial, serial: Serial) -> bool:
-        children = self.disk.cached[folder].entries.values()
-        return folder == serial or any(self._holds(child, serial) for _, child in children)
-
-    def _move(
-        self, serial: Serial, folder: Handle, name: str, to_folder: Handle, to_name: str
-    ) -> None:
-        source = self.place(self.serial(folder), name)
-        self.relink({source: None, self.place(self.serial(to_folder), to_name): (to_name, serial)})

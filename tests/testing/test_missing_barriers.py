@@ -1,4 +1,4 @@
-"""The harness can fail: with any one barrier or check taken out, it finds a broken promise."""
+"""The harness can fail: with any one barrier taken out, it finds a broken promise."""
 
 import ast
 import re
@@ -9,60 +9,18 @@ from typing import NamedTuple
 import pytest
 
 import txcommit
-from txcommit.commit import (
-    control,
-    engine,
-    folders,
-    journal,
-    landing,
-    lock,
-    protocol,
-    recorders,
-    recovery,
-    table,
-    tidying,
+from tests.testing.mutants import (
+    CUTS,
+    EVERY_CUT,
+    creation_after_a_random_cut,
+    fault,
+    is_caught,
+    race,
+    second_crash,
+    write_after,
 )
-from txcommit.commit.fingerprint import Seen
-from txcommit.commit.undoing import undo_all
-from txcommit.host import policy, save_folder, supervision
-from txcommit.testing import LINUX, Effort, SimulatedFileSystem, Violation, explore
+from txcommit.testing import SimulatedFileSystem
 from txcommit.testing.catalogue import SCENARIOS
-from txcommit.testing.histories import Histories
-
-# Each mutant names the events that show it up, so that the explorer need not try all the others.
-CUTS = r"^power cut [^(]*(\(\))?, losing (all|\[\d+\]) of \d+ changes$"
-EVERY_CUT = "^power cut [^(]*\\(\\), losing"
-KILLS = r"^killed [^(]*\([^)]*\)$"
-
-
-def fault(step, kind="once"):
-    return rf"^fault '{kind}' at step \d+, {step}"
-
-
-def race(step, kind, path):
-    return rf"^before step \d+, {step}\(.*does {kind} on '/work/{path}'"
-
-
-def write_after(crash, step, path):
-    return rf"^{crash} after step \d+, {step}(?!.*random).*then .* append on '/work/{path}'"
-
-
-def second_crash(step):
-    killed = rf"killed after step \d+, {step}\([^)]*\)"
-    return rf"^{killed}$|^recovery began.*{killed}|{CUTS}"
-
-
-def creation_after_a_random_cut(path):
-    return rf"^power cut .*at random.*then .* create on '/work/{path}'"
-
-
-def is_caught(scenario, events):
-    try:
-        for seed in range(30 if "at random" in events else 1):
-            explore(SCENARIOS[scenario], Effort(subsets=0, only=events), seed=seed)
-    except Violation:
-        return True
-    return False
 
 
 class Barrier(NamedTuple):
@@ -243,185 +201,3 @@ def test_every_function_that_syncs_has_a_mutant():
     mutated = {caller for barrier in BARRIERS.values() for caller in barrier.callers.split()}
     syncing = set(functions_that_sync())
     assert syncing and syncing <= mutated
-
-
-def nothing(*args, **options):
-    return None
-
-
-def always(answer):
-    return lambda *args, **options: answer
-
-
-def unchecked(_, plan, timeout_s):
-    return plan.changes, {}
-
-
-def never_asks(steps, undoing):
-    verdict = table.decide(steps, undoing)
-    return table.Verdict.ROLL_BACK if verdict is table.Verdict.ASK else verdict
-
-
-def trusts_what_came_out(facts, prepared):
-    trusted = [
-        each._replace(displaced=each.displaced.replace("foreign", "intact")) for each in facts
-    ]
-    return table.positions(trusted, prepared)
-
-
-def trusts_the_page_cache(self):
-    if self._in_doubt:
-        self._reload()
-        self._write(b"", 0)
-        self._sync()
-
-
-def sweeps_blindly(fs, folder, name, **options):
-    return Seen(name.split("_")[1], fs.stat(folder, name))
-
-
-class Check(NamedTuple):
-    owner: object
-    name: str
-    mutant: object
-    scenario: str
-    events: str
-
-
-SOLO = "one file, no key"
-CHECKS = {
-    "manifest": Check(engine, "revalidate", unchecked, "one file", "append on '/work/b'"),
-    "look before a rename": Check(
-        landing,
-        "check_original",
-        nothing,
-        "no exchange, no key",
-        race("sync_one", "rename_over", "a"),
-    ),
-    "look before an overwrite": Check(
-        landing, "check_original", nothing, "in place, mount point", race("sync_one", "append", "b")
-    ),
-    "look at what came out": Check(
-        landing, "check_displaced", nothing, SOLO, race("exchange", "append", "a")
-    ),
-    "open writers": Check(
-        SimulatedFileSystem, "has_writer", always(False), SOLO, race("exchange", "hold_open", "a")
-    ),
-    "look before a removal": Check(
-        tidying, "is_disposable", always(True), SOLO, race("sync_one", "slip_in", "a")
-    ),
-    "look into a folder": Check(
-        tidying, "holds_only", always(True), "deleted folder", race("sync_data", "slip_in", "d/c")
-    ),
-    "look before a sweep": Check(
-        recorders, "observe", sweeps_blindly, "save", race("exchange", "append", "a") + f"|{KILLS}"
-    ),
-    "creation never replaces": Check(
-        SimulatedFileSystem,
-        "rename",
-        SimulatedFileSystem.replace,
-        "create, no key",
-        race("rename", "create", "d/g"),
-    ),
-    "moved folders": Check(
-        folders.Folders,
-        "check_unmoved",
-        nothing,
-        "delete, no key",
-        race("replace", "redirect", "d/c"),
-    ),
-    "later changes": Check(
-        recovery, "decide", never_asks, "many files", write_after("killed", "exchange", "a")
-    ),
-    "recovery's look at what came out": Check(
-        recovery,
-        "positions",
-        trusts_what_came_out,
-        "one file",
-        race("exchange", "append", "a") + f"|{KILLS}",
-    ),
-    "rewrite after a failed sync": Check(
-        journal.Journal, "secure", trusts_the_page_cache, "key alone", fault("sync") + f"|{CUTS}"
-    ),
-    "second restore after a failed sync": Check(
-        recovery,
-        "undo_all",
-        lambda site, steps, resumed: undo_all(site, steps, resumed=False),
-        "in place, mount point",
-        r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
-    ),
-    "rollback": Check(protocol, "undo_all", nothing, "deletions", fault("replace")),
-    "recovery": Check(recovery, "undo_all", nothing, "deletions", KILLS),
-    "owner records": Check(supervision, "find_owners", always([]), "nested workspace", KILLS),
-    "save markers": Check(save_folder.SaveFolder, "_recover", nothing, "save", KILLS),
-}
-
-
-@pytest.mark.parametrize("name", CHECKS)
-def test_a_missing_check_is_caught(name, monkeypatch):
-    check = CHECKS[name]
-    assert not is_caught(check.scenario, check.events)
-    monkeypatch.setattr(check.owner, check.name, check.mutant)
-    assert is_caught(check.scenario, check.events)
-
-
-def rival(history):
-    for seed in range(10):
-        history.race_another_host([("write", "a", ""), ("write", "b", "")], seed)
-
-
-def retry(history):
-    history.commit([], True)
-    history.retry(0)
-
-
-HISTORY_CHECKS = {
-    "lock": (lock, "wait_for_lock", always(True), rival),
-    "keys": (engine, "find_key", nothing, retry),
-    "key's request": (engine, "same_request", lambda record, _: record.receipt, retry),
-    "protection": (
-        policy.WorkspaceRules,
-        "check_unprotected",
-        nothing,
-        lambda history: history.overstep(".git/config"),
-    ),
-    "authority in recovery": (
-        recovery,
-        "_check_authority",
-        nothing,
-        lambda history: history.obstruct_recovery("protected"),
-    ),
-    "birthplace": (
-        control.Control,
-        "is_foreign",
-        always(False),
-        lambda history: history.obstruct_recovery("copied"),
-    ),
-    "overlap": (
-        engine,
-        "check_overlaps",
-        nothing,
-        lambda history: history.obstruct_recovery("overlapping"),
-    ),
-    "barrier before finishing a copy": (
-        recovery,
-        "secure_slots",
-        nothing,
-        lambda history: history.obstruct_recovery("copied"),
-    ),
-}
-
-
-@pytest.mark.parametrize("name", HISTORY_CHECKS)
-def test_a_missing_check_is_caught_by_a_history(name, monkeypatch):
-    *patch, play = HISTORY_CHECKS[name]
-
-    def run():
-        history = Histories()
-        history.start(LINUX)
-        play(history)
-
-    run()
-    monkeypatch.setattr(*patch)
-    with pytest.raises(Violation):
-        run()
