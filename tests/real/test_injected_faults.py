@@ -52,6 +52,7 @@ def noting(call):
 
 def every_call(prepare):
     """`prepare` lays out a new place, and returns the action to trace there."""
+    prepare()()  # Once here, so that no child spends calls on importing what it needs.
     calls = mutating_calls(prepare())
     assert calls
     return calls
