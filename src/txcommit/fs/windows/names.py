@@ -34,7 +34,8 @@ def check_name(name: str) -> str | None:
 def portable(path: str) -> str:
     """As paths are above the seam: `C:/dir` or `//server/share/dir`."""
     path = _PREFIXED_SHARE.sub("//", path.replace("\\", "/"))
-    path = _PREFIXED_DRIVE.sub(r"\1/", path)
+    # Not a template, for which `re` imports a module: that fails while the interpreter exits.
+    path = _PREFIXED_DRIVE.sub(lambda found: found[1] + "/", path)
     return path[0].upper() + path[1:] if path[1:2] == ":" else path
 
 

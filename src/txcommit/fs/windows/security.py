@@ -33,7 +33,7 @@ def _as_text(descriptor: bytes, part: int) -> str:
     convert = _advapi.ConvertSecurityDescriptorToStringSecurityDescriptorW
     nt.succeed(convert(descriptor, 1, part, byref(text), None))
     # AI and AR tell how the list came about, not what it allows.
-    return re.sub(r"\A(D:P?)(?:A[IR])+", r"\1", _take_text(text))
+    return re.sub(r"\A(D:P?)(?:A[IR])+", lambda found: found[1], _take_text(text))
 
 
 def from_text(text: str) -> bytes:
