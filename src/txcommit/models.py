@@ -4,7 +4,7 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -39,7 +39,9 @@ ABSENT = Absent.ABSENT
 
 
 def moment(time_ns: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=time_ns // 1000)
+    # Not with a timedelta, which crashes Python 3.13.0 in a finaliser at exit.
+    seconds, microseconds = divmod(time_ns // 1000, 1_000_000)
+    return datetime.fromtimestamp(seconds, UTC).replace(microsecond=microseconds)
 
 
 def with_lazy(value: T, **functions: object) -> T:

@@ -139,6 +139,7 @@ class Engine:
             journalled=JournalRecorder(site, journal, logged, self.witness),
             solo_prefix=None if request.key is not None or self._saving else SOLO_PREFIX,
             saving=self._saving,
+            once_durable=lambda: setattr(request, "receipt", receipt),
         )
         outcome_known, self.left_clean = True, False
         try:
@@ -148,8 +149,6 @@ class Engine:
             outcome_known = error.outcome != "unknown"
             raise
         finally:
-            if commit.committed:
-                request.receipt = receipt
             self.left_clean = commit.tidied and journal.ledger.clean
             if outcome_known and (commit.committed or not journal.ledger.unfinished):
                 self.history.settle(receipt.id, commit.committed)

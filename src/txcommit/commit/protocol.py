@@ -49,6 +49,7 @@ class Commit:
         journalled: Recorder | None,
         solo_prefix: str | None,
         saving: bool = False,
+        once_durable: Work = lambda: None,
     ) -> None:
         self._site = site
         self._id = commit_id
@@ -57,6 +58,7 @@ class Commit:
         self._journalled = journalled
         self._solo_prefix = solo_prefix
         self._saving = saving
+        self._once_durable = once_durable
         self._filler = Filler(site, plan.manifest, saving=saving)
         self._recorder: Recorder | None = None
         self._steps: list[Step] = []
@@ -182,6 +184,9 @@ class Commit:
             if self._site.fs.fstat(self._site.slots).st_nlink == 0:
                 raise damaged("it was deleted during the commit, with the originals in it")
         self._recorder.end("committed" if self._decided else "aborted")
+        if self._decided:
+            # Here, where an interrupt only makes it run again.
+            self._once_durable()
         self.committed = self._decided
 
     def _tidy(self) -> None:
