@@ -94,6 +94,12 @@ BARRIERS = {
         race("sync_data", "slip_in", "a") + r"|^killed after step \d+, replace\('\w+-0'"
         r"|^recovery began|" + CUTS,
     ),
+    "recovery: folders above a save's journal": Barrier(
+        "Engine.recovering",
+        "^(/state)?$",
+        "save a hard-linked file",
+        write_after("killed", "sync_one", "b") + f"|^recovery began.*append|{CUTS}",
+    ),
     "recovery: folders": Barrier(
         "Recovery.run secure_paths", "", "deletions", second_crash("replace")
     ),

@@ -251,6 +251,11 @@ class Engine:
             if last is not None:
                 self.history.settle(last.receipt.id, result == "committed")
 
+        if self._saving and ledger.unfinished:
+            # The save may have died before the folders above its journal were durable. Without
+            # this barrier a crash could take them away, with the bytes that a rollback keeps there.
+            self.fs.sync(self.witness.for_barrier())
+            self.witness.barrier_passed()
         with closing(Folders(self.fs, self.root)) as folders:
             site = self.site(folders, control)
             site.attic = attic or site.attic
