@@ -121,6 +121,9 @@ BARRIERS = {
     "attic: its name": Barrier(
         "Attic.keep", r"\.txcommit$", "one file", race("sync_data", "slip_in", "a") + f"|{CUTS}"
     ),
+    "attic: a new state directory": Barrier(
+        "Attic.keep", "^$", "save", race("sync_one", "slip_in", "a") + f"|{CUTS}"
+    ),
     "attic: pointer": Barrier(
         "Attic.keep", r"\.at$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}"
     ),

@@ -8,8 +8,10 @@
 import errno
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 
+from txcommit.commit.anchors import StateAnchors
 from txcommit.commit.files import (
     Closing,
     list_path,
@@ -55,7 +57,7 @@ class Attic:
         kept_name = self._name(commit_id, token, path)
         with Closing(fs, open_private_path(fs, self.path)) as attic:
             # Without this barrier a crash could take the attic away, with all that is in it.
-            fs.sync([fs.open_path(split_absolute(self.path)[0])])
+            fs.sync(self._folders_above())
             kept_path = f"{self.path}/{kept_name}"
             doubt, self.in_doubt = self.in_doubt, True
             try:
@@ -73,6 +75,13 @@ class Attic:
             # Without this barrier a crash could put the bytes back among the slots, to be swept.
             fs.sync(fs.open_folder(each, ".") for each in (attic, folder))
             self.in_doubt = doubt
+
+    def _folders_above(self) -> Iterator[Handle]:
+        parent = split_absolute(self.path)[0]
+        yield self._fs.open_path(parent)
+        if not parent.endswith("/.txcommit"):
+            # The state directory may be new, and an ordinary save never syncs it.
+            yield from StateAnchors(self._fs, parent).for_barrier()
 
     def keep_copy(self, data: bytes, path: str) -> None:
         """Keep bytes that are also in their file. So nobody need act, and no entry asks them to."""
