@@ -31,7 +31,8 @@ def test_matching_content_alone_never_finishes_a_step():
 def test_a_later_change_is_never_undone_unasked():
     for facts, prepared in CASES:
         found = position(facts, prepared)
-        if facts.action in ("create", "replace") and facts.at_path == "other" and found.begun:
+        may_be_torn = facts.action == "respell" or (facts.action == "overwrite" and facts.stamped)
+        if facts.at_path == "other" and found.begun and not may_be_torn:
             assert not found.can_undo, facts
 
 

@@ -61,7 +61,7 @@ BARRIERS = {
     "second: folders": Barrier("Commit._land secure_paths", "", "many files"),
     "second: folder, no journal": Barrier("Commit._land", "", "one file, no key"),
     "second: folder of a save": Barrier("Commit._land", "", "save"),
-    "second: overwritten file": Barrier("Commit._land", "^/work/b$", "in place, mount point"),
+    "overwritten file": Barrier("write_new", "^/work/b$", "in place, mount point"),
     "third: commit mark": Barrier("Journal.mark_end Journal._sync", "", "key alone"),
     "siblings' removal": Barrier("JournalRecorder.tidied secure_siblings", "", "other mount"),
     "nothing to do": Barrier("confirm", "", "unsynced, nothing to do"),

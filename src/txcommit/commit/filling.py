@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from stat import S_IMODE
 from typing import NamedTuple
 
-from txcommit.commit import fingerprint
+from txcommit.commit import fingerprint, in_place
 from txcommit.commit.files import Closing, handles_under
 from txcommit.commit.inventory import inventory_of
 from txcommit.commit.manifest import conflict
@@ -139,6 +139,7 @@ class Filler:
             )
         step.put(Place.IN_PLACE)
         step.unwritten = True
+        step.inode = in_place.lasting_number(self._site, step)
         mode = change.old.mode if change.new.mode is None else change.new.mode
         step.new = fingerprint.of_file(mode or 0, change.new.version)
         for suffix, data in (("", change.new.data), (BACKUP, change.old.data)):

@@ -72,7 +72,7 @@ def observe(fs: FileSystem, folder: Handle, name: str, *, writers: bool = False)
             try:
                 # Writers first: one who closes after this test has then written before the read.
                 busy = writers and fs.has_writer(file)
-                version = _hash(fs, file, stat.st_size)
+                version = hash_file(fs, file, stat.st_size)
             finally:
                 fs.close(file)
             return Seen(of_file(S_IMODE(stat.st_mode), version), stat, busy)
@@ -87,7 +87,7 @@ def observe(fs: FileSystem, folder: Handle, name: str, *, writers: bool = False)
     return Seen("x0-", stat)
 
 
-def _hash(fs: FileSystem, file: Handle, size: int) -> str:
+def hash_file(fs: FileSystem, file: Handle, size: int) -> str:
     if size < _CHUNK_BYTES:
         data = fs.read_whole(file, size)
         if len(data) <= size:

@@ -46,7 +46,6 @@ def land(site: Site, step: Step) -> bool:
     check_original(fs, folder, step)
     if step.place is Place.IN_PLACE:
         in_place.write_new(site, step)
-        expect(step, step.new, observe(fs, folder, step.name))
         return True
     suffix = swap_in(site, step)
     if suffix is None:
@@ -188,7 +187,7 @@ def respell(site: Site, step: Step, present: str, wanted: str) -> None:
 
 
 def secure_paths(site: Site, steps: Sequence[Step]) -> None:
-    """One barrier for all that these steps, or their undoing, did to the workspace."""
+    """One barrier for all that a dead process, or a rollback, did at these steps' paths."""
 
     def overwritten() -> Iterator[Handle]:
         for step in steps:

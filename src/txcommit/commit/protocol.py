@@ -18,7 +18,7 @@ from txcommit.commit.files import typed
 from txcommit.commit.filling import Filler
 from txcommit.commit.folders import GONE, Folders
 from txcommit.commit.frames import damaged
-from txcommit.commit.landing import land_all, secure_paths, slot_folders
+from txcommit.commit.landing import land_all, slot_folders
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Change, Plan, split
 from txcommit.commit.recorders import Recorder, SoloRecorder
@@ -169,7 +169,7 @@ class Commit:
         self._site.folders.check_unmoved(folders)
         land_all(self._site, self._steps)
         # The second barrier. Without it a crash could keep the commit mark and lose a replacement.
-        secure_paths(self._site, self._steps)
+        self._site.fs.sync(self._site.folders.for_barrier(folders))
         self._site.folders.check_unmoved(folders)
 
     def _end(self) -> None:

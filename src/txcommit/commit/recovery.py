@@ -197,6 +197,7 @@ def _force(site: Site, step: Step) -> None:
     elif step.place is Place.IN_PLACE:
         if facts.at_path == "other":
             capture(site, step)
+        step.inode = 0  # Into whichever file has the name.
         in_place.write_new(site, step)
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":

@@ -32,7 +32,8 @@ class Step(Struct, gc=False):
     old: str
     new: str = ""
     inode: int = 0
-    """With `mtime_ns`, tells the file that we wrote from another with the same bytes."""
+    """With `mtime_ns`, tells the file that we wrote from another with the same bytes. For a write
+    in place, it alone tells the file from one that has taken its name."""
     mtime_ns: int = 0
     spelling: str = ""
     inventory: bytes = b""

@@ -4,6 +4,7 @@ from stat import S_IFREG
 from typing import Literal, NamedTuple
 
 from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, version_in
+from txcommit.commit.in_place import is_the_file
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step
 from txcommit.commit.table import Facts
@@ -50,7 +51,8 @@ def examine(site: Site, step: Step) -> Finding:
         # Only a file can be what our write left.
         if not here.fingerprint.startswith("f"):
             at_path = "missing"
-        facts = Facts("overwrite", at_path, True, "intact" if usable else "none", False, False)
+        same = here.stat is not None and is_the_file(step, here.stat)
+        facts = Facts("overwrite", at_path, True, "intact" if usable else "none", False, same)
         return Finding(facts, here, BACKUP if usable else None, backup)
 
     slot = look(site, step, "")

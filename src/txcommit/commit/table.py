@@ -19,7 +19,7 @@ class Facts(NamedTuple):
     captured: bool
     """A rollback has already taken something away from the path."""
     stamped: bool
-    """What is at the path bears the stamp of what we wrote."""
+    """What is at the path bears the stamp of what we wrote, or may be the file we wrote into."""
 
 
 class Position(NamedTuple):
@@ -76,8 +76,10 @@ def position(facts: Facts, prepared: bool) -> Position:
                 can_undo=at_path in ("old", "new") or (halfway and at_path == "missing"),
             )
         case "overwrite":
-            # Nothing shows who wrote what is there, so an overwrite is never finished.
-            return TORN if facts.displaced == "intact" and at_path != "old" else WAITING
+            if facts.displaced != "intact" or at_path == "old":
+                return WAITING
+            # Nothing shows who wrote into the file, so an overwrite is never finished.
+            return Position(True, False, can_undo=facts.stamped or at_path != "other")
         case "respell":
             if facts.displaced != "none":
                 return TORN

@@ -23,6 +23,7 @@ from txcommit.testing.steps import CHANGES, Fault, FaultKind, Step, stepped
 
 _DEFAULT_EFFORT = Effort()
 _WRITES: tuple[Kind, ...] = ("append", "overwrite", "rename_over")
+_RENAMING: tuple[Kind, ...] = ("rename_over", "create")
 _STALING: tuple[Kind, ...] = (*_WRITES, "remove")
 
 
@@ -241,6 +242,6 @@ class _Explorer:
     def _meddle_after(self, fs: SimulatedFileSystem, meddling: Meddling, event: str) -> None:
         if Meddler(fs, meddling).meddle_after_crash():
             self._examiner.report.meddlings += 1
-            must_stay = meddling.path not in self._scenario.in_place
+            must_stay = meddling.path not in self._scenario.in_place or meddling.kind in _RENAMING
             known = replace(self._known.then(event), meddling=meddling, must_stay=must_stay)
             self._examiner.examine(fs, known)

@@ -70,10 +70,10 @@ class Promises:
         if known.meddling is None:
             return False
         if path in self._scenario.in_place and path in found and self._lost_its_name(known):
-            # Recovery cannot reach the file's other names. Under this one it puts the old bytes
-            # into their file, which has its own owner and mode.
-            contents = {tree[path].data for tree in self.trees.values()}
-            if path != known.meddling.path or found[path].data in contents:
+            if path != known.meddling.path:
+                return not known.told  # Recovery cannot reach the file's other names.
+            # `resolve` writes into their file, which has its own owner and mode.
+            if found[path].data in {tree[path].data for tree in self.trees.values()}:
                 return True
         if path in found:
             return MARK in found[path].data
