@@ -4,7 +4,7 @@ import pytest
 
 import txcommit
 from txcommit.testing import OtherProgram
-from txcommit.testing.catalogue import FILES, SCENARIOS
+from txcommit.testing.catalogue import FILES, LONG, SCENARIOS
 from txcommit.testing.crashes import Moments
 from txcommit.testing.outside import tree
 from txcommit.testing.steps import Fault, stepped
@@ -68,10 +68,7 @@ def test_a_rollback_leaves_alone_a_file_that_it_had_not_yet_written_in_place():
 
 
 def test_the_old_bytes_are_kept_when_a_half_written_file_is_moved_before_recovery():
-    def has_overwritten(step):
-        return step.name == "write" and OtherProgram(step.fs).read("/work/b") != FILES["/work/b"]
-
-    fs = killed("save a hard-linked file", has_overwritten)
+    fs = killed("save a hard-linked file", overwrites_b)
     OtherProgram(fs).move("/work/b", "/work/moved")
     (kept,) = status(fs).preserved
     assert OtherProgram(fs).read(kept) == FILES["/work/b"]
@@ -79,7 +76,52 @@ def test_the_old_bytes_are_kept_when_a_half_written_file_is_moved_before_recover
 
 def test_a_file_that_its_owner_cannot_read_is_rolled_back_without_asking():
     fs = killed("unreadable file", calls("rename", "g"))
-    assert (status(fs).recovery, fs.find_path("/work/g")) == ((), None)
+    assert [entry.state for entry in status(fs).recovery] == ["preserved"]
+    assert fs.find_path("/work/g") is None
+
+
+def test_a_write_to_an_unreadable_file_is_kept_although_it_left_no_trace():
+    fs = killed("unreadable file", calls("rename", "g"))
+    OtherProgram(fs).overwrite("/work/g", b"THEIRS")
+    (kept,) = status(fs).preserved
+    assert OtherProgram(fs).read(kept).startswith(b"THEIRS")
+
+
+def overwrites_b(step):
+    return step.name == "write" and OtherProgram(step.fs).read("/work/b") != FILES["/work/b"]
+
+
+def test_a_save_reaches_the_disk_under_the_other_names_of_a_file_that_has_lost_this_one():
+    def take_the_name(fs):
+        OtherProgram(fs).rename_over("/work/b", b"theirs")
+        OtherProgram(fs).sync("/work")
+
+    fs, _, error = run("save a hard-linked file", overwrites_b, take_the_name)
+    other = OtherProgram(fs.after_power_cut())
+    assert (error, other.read("/work/b"), other.read("/work/d/b")) == (None, b"theirs", LONG)
+
+
+def test_a_file_that_took_the_name_of_a_half_written_one_is_left_alone():
+    fs = killed("save a hard-linked file", overwrites_b)
+    (other := OtherProgram(fs)).rename_over("/work/b", b"theirs")
+    kept = {other.read(path) for path in status(fs).preserved}
+    assert (other.read("/work/b"), kept) == (b"theirs", {FILES["/work/b"], LONG})
+
+
+def test_a_write_made_while_recovery_secures_its_copy_is_kept_too():
+    fs, writes = killed("in place, mount point", overwrites_b), []
+
+    def around(step):
+        if (
+            step.name == "sync_one"
+            and not writes
+            and any(".out" in p for p in tree(fs.disk.cached))
+        ):
+            writes.append(OtherProgram(fs).write("/work/b", b"theirs"))
+        return step.run()
+
+    kept = [OtherProgram(fs).read(path) for path in status(stepped(fs, around)).preserved]
+    assert b"theirs" in kept
 
 
 def test_no_power_cut_keeps_the_journal_and_loses_its_gitignore():

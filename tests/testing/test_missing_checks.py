@@ -16,19 +16,23 @@ from txcommit.commit import (
     control,
     engine,
     folders,
+    in_place,
     journal,
     landing,
     lock,
     protocol,
     recorders,
     recovery,
+    survey,
     table,
     tidying,
+    undoing,
 )
 from txcommit.commit.fingerprint import Seen
 from txcommit.commit.undoing import undo_all
 from txcommit.host import policy, save_folder, supervision
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
+from txcommit.testing.disk import Disk, Relink
 from txcommit.testing.histories import Histories
 
 
@@ -75,6 +79,9 @@ class Check(NamedTuple):
     events: str
 
 
+IN_PLACE = "in place, mount point"
+IN_A_SHUT_FOLDER = "in place, unwritable folder"
+LINKED_SAVE = "save a hard-linked file"
 SOLO = "one file, no key"
 CHECKS = {
     "manifest": Check(engine, "revalidate", unchecked, "one file", "append on '/work/b'"),
@@ -86,7 +93,34 @@ CHECKS = {
         race("sync_one", "rename_over", "a"),
     ),
     "look before an overwrite": Check(
-        landing, "check_original", nothing, "in place, mount point", race("sync_one", "append", "b")
+        landing, "check_original", nothing, IN_PLACE, race("sync_one", "append", "b")
+    ),
+    "look after an overwrite": Check(
+        in_place, "check_written", nothing, IN_PLACE, race("truncate", "rewrite", "b")
+    ),
+    "same file at an overwrite": Check(
+        in_place, "is_the_file", always(True), LINKED_SAVE, race("open_file", "rename_over", "b")
+    ),
+    "same file in recovery": Check(
+        survey,
+        "is_the_file",
+        always(True),
+        IN_A_SHUT_FOLDER,
+        r"^killed after step \d+, write.*then .* rename_over on '/work/d/c'",
+    ),
+    "same file at a restore": Check(
+        in_place,
+        "check_still",
+        nothing,
+        IN_A_SHUT_FOLDER,
+        r"write.*was raced$|^in recovery before step \d+, open_file.*rename_over on '/work/d/c'",
+    ),
+    "look after a capture": Check(
+        undoing,
+        "is_captured",
+        always(True),
+        IN_PLACE,
+        r"write.*was raced$|^in recovery before step \d+, sync_one.*append",
     ),
     "look at what came out": Check(
         landing, "check_displaced", nothing, SOLO, race("exchange", "append", "a")
@@ -134,7 +168,7 @@ CHECKS = {
         recovery,
         "undo_all",
         lambda site, steps, resumed: undo_all(site, steps, resumed=False),
-        "in place, mount point",
+        IN_PLACE,
         r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
     ),
     "rollback": Check(protocol, "undo_all", nothing, "deletions", fault("replace")),
@@ -150,6 +184,34 @@ def test_a_missing_check_is_caught(name, monkeypatch):
     assert not is_caught(check.scenario, check.events)
     monkeypatch.setattr(check.owner, check.name, check.mutant)
     assert is_caught(check.scenario, check.events)
+
+
+def lose_names(disk, folder):
+    disk.unsynced = [
+        change
+        for change in disk.unsynced
+        if not (isinstance(change, Relink) and folder in dict(list(change.entries)))
+    ]
+
+
+def finishes_a_rollback(steps, undoing):
+    return table.decide(steps, undoing=False)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        fault("sync_one") + r"|^killed after step \d+, sync_data[^,]*$",
+        r"exchange.*recovery failed$|^by fault 'once'.*sync_one",
+    ],
+    ids=["commit", "recovery"],
+)
+def test_finishing_after_a_failed_barrier_is_caught_where_that_loses_names(failure, monkeypatch):
+    events = f"{failure}|^recovery began|{CUTS}"
+    monkeypatch.setattr(Disk, "lose_data", lose_names)
+    assert not is_caught("one file", events)
+    monkeypatch.setattr(recovery, "decide", finishes_a_rollback)
+    assert is_caught("one file", events)
 
 
 def rival(history):

@@ -28,6 +28,13 @@ class Seen(Struct, frozen=True, gc=False):
 NOTHING = Seen()
 
 
+def same_file(one: Seen, other: Seen) -> bool:
+    # The device too: a slot of a save can be on another file system.
+    if one.stat is None or other.stat is None:
+        return False
+    return (one.stat.st_dev, one.stat.st_ino) == (other.stat.st_dev, other.stat.st_ino)
+
+
 _file_prefix = cache("f{:o}-".format)
 
 

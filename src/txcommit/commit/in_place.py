@@ -1,5 +1,6 @@
 """Overwrites a file that cannot be replaced. The one place where a path is ever half written."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import suppress
 from stat import S_IMODE
@@ -36,13 +37,7 @@ def write_new(site: Site, step: Step) -> None:
     try:
         # Without this barrier a crash could keep the commit mark and leave the file half written.
         site.fs.sync(_written(site, step, data))
-    except OSError as error:
-        # What we half wrote is ours. Putting it right here needs no room on a full disk, where
-        # the rollback would have to take it for somebody's work and set a copy aside.
-        if not isinstance(error, PermissionError):
-            with suppress(OSError):
-                write_old(site, step)
-            raise
+    except PermissionError as error:
         raise ReadOnlyFile(
             f"This user may neither replace {step.path!r} nor make this change to it.",
             paths=[step.path],
@@ -58,7 +53,14 @@ def _written(site: Site, step: Step, data: bytes) -> Iterator[Handle]:
         if not is_the_file(step, fs.fstat(file)):
             step.unwritten = True
             raise conflict({step.path: "replaced"})
-        _overwrite(fs, file, data, mode)
+        try:
+            _overwrite(fs, file, data, mode)
+        except OSError:
+            # What we half wrote is ours. Putting it right here needs no room on a full disk, where
+            # the rollback would have to take it for somebody's work and set a copy aside.
+            with suppress(OSError):
+                _restore(site, step, file)
+            raise
         check_written(fs, file, step, len(data))
     except BaseException:
         fs.close(file)
@@ -72,11 +74,21 @@ def check_written(fs: FileSystem, file: Handle, step: Step, size: int) -> None:
         raise conflict({step.path: "modified"})
 
 
-def write_old(site: Site, step: Step) -> None:
-    fs, mode = site.fs, mode_in(step.old)
-    data = read_file(fs, site.slots, step.slot + BACKUP)
-    with Closing(fs, _open_to_write(site, step, mode)) as file:
-        _overwrite(fs, file, data, mode)
+def write_old(site: Site, step: Step, seen: Stat) -> None:
+    """`seen` is the file that the caller has looked at."""
+    with Closing(site.fs, _open_to_write(site, step, mode_in(step.old))) as file:
+        check_still(seen, site.fs.fstat(file))
+        _restore(site, step, file)
+
+
+def check_still(seen: Stat, opened: Stat) -> None:
+    if opened.st_ino != seen.st_ino:
+        raise OSError(errno.EEXIST, "another file has taken its name")
+
+
+def _restore(site: Site, step: Step, file: Handle) -> None:
+    data = read_file(site.fs, site.slots, step.slot + BACKUP)
+    _overwrite(site.fs, file, data, mode_in(step.old))
 
 
 def _overwrite(fs: FileSystem, file: Handle, data: bytes, mode: int) -> None:

@@ -2,18 +2,19 @@
 
 import errno
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
 from txcommit.commit import in_place
-from txcommit.commit.fingerprint import Seen, version_in
+from txcommit.commit.fingerprint import same_file, version_in
 from txcommit.commit.frames import damaged
 from txcommit.commit.journal import Journal
 from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
 from txcommit.commit.ledger import Logged
 from txcommit.commit.records import Place, Result
 from txcommit.commit.site import CAPTURED, MOVED_OUT, Site, Step, decode_steps
-from txcommit.commit.survey import Finding, examine, look
+from txcommit.commit.survey import Finding, examine, look, recognise
 from txcommit.commit.table import Position, Verdict, decide, lacks_original, positions
 from txcommit.commit.tidying import Trust, secure_siblings, tidy
 from txcommit.commit.undoing import capture, move_away, undo_all
@@ -93,7 +94,13 @@ class Recovery:
                 paths=[step.path for step, position in steps if not position.can_undo],
             )
         if judgement.verdict is Verdict.FINISH:
-            secure_paths(self._site, self.steps)
+            try:
+                secure_paths(self._site, self.steps)
+            except OSError:
+                # The next recovery must roll back: its sync could succeed with nothing written.
+                with suppress(OSError):
+                    self._journal.mark_undoing()
+                raise
             return self._end("committed")
         return self.restore(judgement)
 
@@ -147,7 +154,7 @@ class Recovery:
             return version_in(look(self._site, step, "").fingerprint) == version_in(step.new)
         if finding.facts.waiting or finding.facts.captured:
             suffix = "" if finding.facts.waiting else CAPTURED
-            ready = look(self._site, step, suffix).fingerprint == step.new
+            ready = recognise(step, look(self._site, step, suffix)).fingerprint == step.new
             return ready or finding.facts.at_path == "new"
         return position.begun and (position.can_finish or bool(step.old))
 
@@ -197,12 +204,13 @@ def _force(site: Site, step: Step) -> None:
     elif step.place is Place.IN_PLACE:
         if facts.at_path == "other":
             capture(site, step)
-        step.inode = 0  # Into whichever file has the name.
+        # Into whichever file has the name now.
+        step.inode = finding.here.stat.st_ino if finding.here.stat else 0
         in_place.write_new(site, step)
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":
             swap_in(site, step)
-        elif facts.at_path == "old" or _same_file(finding.here, finding.displaced):
+        elif facts.at_path == "old" or same_file(finding.here, finding.displaced):
             # Where a rename is a link and an unlink, a rollback can stop with both names.
             move_away(site, step)
     elif facts.at_path != "new" and (facts.waiting or facts.captured):
@@ -212,10 +220,6 @@ def _force(site: Site, step: Step) -> None:
                 site.set_aside(step, "")
             fs.rename(slots, step.slot + CAPTURED, slots, step.slot)
         _land_over(site, step, finding)
-
-
-def _same_file(one: Seen, other: Seen) -> bool:
-    return bool(one.stat and other.stat and one.stat.st_ino == other.stat.st_ino)
 
 
 def _land_over(site: Site, step: Step, finding: Finding) -> None:

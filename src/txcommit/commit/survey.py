@@ -20,13 +20,14 @@ class Finding(NamedTuple):
 
 def look(site: Site, step: Step, suffix: str) -> Seen:
     slots = site.find_slot_folder(step)
-    if slots is None:
-        return NOTHING
-    return _recognise(step, observe(site.fs, slots, step.slot + suffix, writers=True))
+    return NOTHING if slots is None else observe(site.fs, slots, step.slot + suffix, writers=True)
 
 
-def _recognise(step: Step, seen: Seen) -> Seen:
-    """A file that we made unreadable has no fingerprint, and is known by its stamp."""
+def recognise(step: Step, seen: Seen) -> Seen:
+    """A file that we made unreadable has no fingerprint, and is known by its stamp.
+
+    That is enough to move it, but not to destroy it: a write can leave the stamp as it was.
+    """
     stat = seen.stat
     if stat is None or seen.fingerprint[0] != "x" or not step.new.startswith("f"):
         return seen
@@ -43,7 +44,7 @@ def examine(site: Site, step: Step) -> Finding:
         facts = Facts("respell", "new" if respelled else "old", False, state, False, False)
         return Finding(facts, NOTHING, MOVED_OUT if moved.stat else None, moved)
 
-    here = NOTHING if folder is None else _recognise(step, observe(site.fs, folder, step.name))
+    here = NOTHING if folder is None else recognise(step, observe(site.fs, folder, step.name))
     at_path = _classify(step, here)
     if step.place is Place.IN_PLACE:
         backup = look(site, step, BACKUP)
@@ -55,7 +56,7 @@ def examine(site: Site, step: Step) -> Finding:
         facts = Facts("overwrite", at_path, True, "intact" if usable else "none", False, same)
         return Finding(facts, here, BACKUP if usable else None, backup)
 
-    slot = look(site, step, "")
+    slot = recognise(step, look(site, step, ""))
     captured = look(site, step, CAPTURED).stat is not None
     if not step.old:
         # Where a creation is a link and an unlink, a crash can leave both names.

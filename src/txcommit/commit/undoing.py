@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from txcommit.commit import in_place
 from txcommit.commit.files import read_file
-from txcommit.commit.fingerprint import version_in
+from txcommit.commit.fingerprint import observe, same_file, version_in
 from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots
 from txcommit.commit.plan import version_of
 from txcommit.commit.records import Place
@@ -17,6 +17,7 @@ from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
 from txcommit.commit.survey import Finding, examine, look
 
 _ATTEMPTS_AGAINST_A_RACE = 20
+_CAPTURES_AGAINST_A_RACE = 5  # Each sets a copy aside.
 
 
 def undo_all(site: Site, steps: Sequence[Step], *, resumed: bool) -> None:
@@ -56,13 +57,13 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
                 # Their writer may have read our version meanwhile, and now write over its own.
                 with suppress(OSError):
                     site.attic.keep_copy(theirs, step.path)
-    elif facts.at_path == "missing":
+    elif facts.at_path == "missing" or finding.here.stat is None:
         # The file may live on under another name, half written.
         site.set_aside(step, suffix)
     elif facts.at_path != "old" or resumed:
         if facts.at_path == "other":
             capture(site, step)
-        in_place.write_old(site, step)
+        in_place.write_old(site, step, finding.here.stat)
 
 
 def _changed_bytes(site: Site, step: Step, finding: Finding, suffix: str) -> bytes | None:
@@ -120,8 +121,20 @@ def move_away(site: Site, step: Step) -> None:
 
 def capture(site: Site, step: Step, *, durably: bool = True) -> None:
     """Keep what is at the path, and leave it there."""
-    _make_room(site, step)
-    duplicate(site, step, CAPTURED)
-    if durably:
+    for _ in range(_CAPTURES_AGAINST_A_RACE):
+        _make_room(site, step)
+        duplicate(site, step, CAPTURED)
+        if not durably:
+            return
         # Without this barrier a crash could keep the overwrite and lose the bytes it covered.
         secure_slots(site, [step], CAPTURED)
+        if is_captured(site, step):
+            return
+    raise OSError(errno.EAGAIN, f"another program keeps writing to {step.path!r}")
+
+
+def is_captured(site: Site, step: Step) -> bool:
+    """A barrier takes long enough for the path to change again."""
+    kept = look(site, step, CAPTURED)
+    here = observe(site.fs, site.folders.get(step.parent), step.name)
+    return same_file(here, kept) or version_in(here.fingerprint) == version_in(kept.fingerprint)

@@ -265,11 +265,19 @@ class PosixFileSystem:
         except OSError as error:
             if error.errno != errno.ENOTSUP:
                 raise
-            if self.stat(to_folder, to_name):
-                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), to_name) from None
-            self.replace(folder, name, to_folder, to_name)
+            self._rename_if_vacant(folder, name, to_folder, to_name)
         else:
             self.remove(folder, name)
+
+    def _rename_if_vacant(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        if not self.stat(to_folder, to_name):
+            try:
+                return self.replace(folder, name, to_folder, to_name)
+            except OSError as error:
+                # rename(2): a folder replaces neither a file nor a folder that has entries.
+                if error.errno not in (errno.ENOTDIR, errno.ENOTEMPTY, errno.EISDIR):
+                    raise
+        raise OSError(errno.EEXIST, os.strerror(errno.EEXIST), to_name)
 
     def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         os.rename(name, to_name, src_dir_fd=folder, dst_dir_fd=to_folder)

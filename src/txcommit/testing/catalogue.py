@@ -234,7 +234,10 @@ SCENARIOS: dict[str, Scenario] = {
         write("d/c", LONG), write("a"), prepare=_SHUT, in_place=["/work/d/c"]
     ),
     "in place, mount point": committing(
-        write("b"), key=None, prepare=_by_another(("mount", "/work/b")), in_place=["/work/b"]
+        write("b", b"a new b, shorter by a piece\n"),
+        key=None,
+        prepare=_by_another(("mount", "/work/b")),
+        in_place=["/work/b"],
     ),
     "in place, another owner": committing(
         write("a"), write("g"), prepare=_THEIRS, in_place=["/work/a"]

@@ -46,6 +46,8 @@ class Effort:
     only: str | None = None
     """In place of the shares, a regular expression: just the events that it matches are tried.
     They are worded as in a `Violation`, so this narrows a run down to one failure."""
+    combined: float = 0.002
+    """How hard two troubles are tried at once: a write beside a fault, or during a recovery."""
 
 
 @dataclass
@@ -192,9 +194,7 @@ class Examiner:
         promises.check_tidy(
             recovered if scenario.workspace == ROOT else tree(fs.disk.cached), known
         )
-        # A torn file or a torn copy cannot be told from somebody's work.
-        copies = {"exchange", "hard_links"} <= scenario.platform.lacks
-        if not (known.meddling or scenario.in_place or scenario.unsynced or copies):
+        if not (known.meddling or promises.may_set_its_own_aside):
             known.require(not status.preserved, "tidy", f"{status.preserved} are set aside")
         if outcome is None or (known.kept and outcome == "unknown"):
             return known

@@ -217,9 +217,11 @@ class Histories(RuleBasedStateMachine):
         fs = self._crashed(edits, key, random)
         for path in differences(*self._promises(edits).trees.values()):
             meddling = Meddling(random.choice(["append", "rename_over", "create"]), path)
-            if Meddler(copy := fs.after_kill(), meddling).meddle_after_crash():
+            meddler = Meddler(fs.after_kill(), meddling)
+            meddler.forget_the_original()
+            if meddler.meddle():
                 known = replace(self._known.then(str(meddling)), meddling=meddling)
-                self._examiner(edits, key).examine(copy, known)
+                self._examiner(edits, key).examine(meddler.fs, known)
 
     @rule(wishes=_WISHES, name=_NAMES)
     def go_stale(self, wishes: Sequence[Wish], name: str) -> None:

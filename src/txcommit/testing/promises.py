@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from txcommit.testing.machine import fold
-from txcommit.testing.meddling import DECOY, MARK, Meddling
+from txcommit.testing.meddling import DECOY, MARK, Meddling, is_marked
 from txcommit.testing.model import under
 from txcommit.testing.outside import File, Tree
 from txcommit.testing.scenario import STATE_DIR, Scenario
@@ -65,6 +65,13 @@ class Promises:
         self._scenario = scenario
         self._shaky = shaky
         self.trees: dict[Side, Tree] = {"old": old, "new": new}
+        # A torn file, a torn copy or an unreadable file cannot be told from somebody's work.
+        self.may_set_its_own_aside = bool(
+            scenario.in_place
+            or scenario.unsynced
+            or {"exchange", "hard_links"} <= scenario.platform.lacks
+            or any(not file.mode & stat.S_IRUSR for file in new.values())
+        )
 
     def _is_theirs(self, path: str, found: Tree, known: Known) -> bool:
         if known.meddling is None:
@@ -76,7 +83,7 @@ class Promises:
             if found[path].data in {tree[path].data for tree in self.trees.values()}:
                 return True
         if path in found:
-            return MARK in found[path].data
+            return is_marked(found[path])
         return known.meddling == ("remove", path)
 
     def _lost_its_name(self, known: Known) -> bool:
@@ -111,7 +118,7 @@ class Promises:
             known.require(not decoy, "P6", f"a link was followed out of the roots to {decoy}")
             return
         if known.meddling and known.meddling.kind != "remove":
-            marked = any(MARK in file.data for file in everything.values())
+            marked = any(map(is_marked, everything.values()))
             known.require(marked, "P4", "the other program's bytes are nowhere on the disk")
         if known.told:
             why = f"the caller was told that the files are {known.told}"
@@ -159,7 +166,7 @@ class Promises:
             saved = any(file.data in whole for file in everything.values())
             known.require(saved or not torn, "P2", "a file is torn, and its old bytes are gone")
         if known.meddling and known.meddling.kind not in ("remove", "redirect"):
-            holders = {path: file for path, file in everything.items() if MARK in file.data}
+            holders = {path: file for path, file in everything.items() if is_marked(file)}
             known.require(
                 users_files(holders) or any(_is_named(path, known) for path in holders),
                 "P4",
@@ -170,6 +177,9 @@ class Promises:
                 "P4",
                 "the other program's bytes did not stay in their file",
             )
+            if known.meddling.kind == "rewrite":
+                mixed = [path for path, file in users_files(holders).items() if file.data != MARK]
+                known.require(not mixed or not known.told, "P2", f"{mixed} hold a mixture")
 
     def check_tidy(self, everything: Tree, known: Known) -> None:
         litter = [

@@ -233,7 +233,12 @@ class SimulatedFileSystem(Kernel):
             return lambda: self.relink(
                 {source: None, target: self.fstat(to_folder).entries.get(target[1])}
             )
-        return lambda: self._move(serial, folder, name, to_folder, to_name)
+
+        def move() -> None:
+            self._vacant(to_folder, to_name)  # A folder replaces nothing that holds any bytes.
+            self._move(serial, folder, name, to_folder, to_name)
+
+        return move
 
     def replace(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         serial = self._movable(folder, name, to_folder)

@@ -33,6 +33,7 @@ class Step(NamedTuple):
     name: str
     args: tuple[Any, ...]
     run: Callable[[], Any]
+    opens_to_write: bool = False
 
     def __str__(self) -> str:
         names = ", ".join(repr(arg) for arg in self.args if isinstance(arg, str))
@@ -41,6 +42,10 @@ class Step(NamedTuple):
 
 Around = Callable[[Step], Any]
 """Stands in for each step: it returns `step.run()`, or raises, and may do more besides."""
+
+
+def within(outer: Around, inner: Around) -> Around:
+    return lambda step: outer(step._replace(run=lambda: inner(step)))
 
 
 def stepped(fs: SimulatedFileSystem, around: Around) -> FileSystem:
@@ -58,11 +63,15 @@ class _Stepped:
         call = getattr(self._fs, name)
         if name in _NOT_STEPS:
             return call
-        return lambda *args, **options: self._step(name, args, lambda: call(*args, **options))
+        return lambda *args, **options: self._step(
+            name, args, lambda: call(*args, **options), options.get("write", False)
+        )
 
-    def _step(self, name: str, args: tuple[Any, ...], run: Callable[[], Any]) -> Any:
+    def _step(
+        self, name: str, args: tuple[Any, ...], run: Callable[[], Any], opens_to_write: bool = False
+    ) -> Any:
         self._steps += 1
-        return self._around(Step(self._fs, self._steps - 1, name, args, run))
+        return self._around(Step(self._fs, self._steps - 1, name, args, run, opens_to_write))
 
     def sync(self, handles: Iterable[Handle]) -> None:
         sync_each(handles, self.sync_one, self._fs.close)
@@ -90,6 +99,8 @@ class Fault:
     - `disk_full`: ENOSPC in place of the step, and of every later one that needs new space.
     - `interrupt`, `late_interrupt`: `KeyboardInterrupt` before or after the step.
     """
+
+    PASSING: tuple[FaultKind, ...] = ("once", "late", "interrupt", "late_interrupt")
 
     def __init__(self, kind: FaultKind, number: int) -> None:
         self.kind = kind
