@@ -60,3 +60,13 @@ def test_slots_without_their_journal_are_reported_and_kept(root, state):
         assert b"old a" in tree_of(slots).values()
         workspace.apply([{"op": "create", "path": "later"}])
         assert host.server_status().recovery == ()
+
+
+def test_a_retry_is_not_put_to_the_approver_again_after_the_journal_is_deleted(root):
+    asked, edits = [], [{"op": "write", "path": "a", "data": "new"}]
+    with txcommit.Host([root], approve=lambda preview: asked.append(preview) is None) as host:
+        receipt = host.open(root).apply(edits, key="k")
+        shutil.rmtree(root / ".txcommit")
+        (root / "a").write_bytes(b"later")
+        assert host.open(root).apply(edits, key="k") == receipt
+    assert (len(asked), tree_of(root)) == (1, {"a": b"later"})

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.edits.calls import BOM, cases, check, f, replace
-from txcommit.errors import AmbiguousMatch, NoMatch
+from txcommit.errors import AmbiguousMatch, EncodingError, NoMatch
 
 CASES = [
     ("endings", f(b"a\r\n"), replace("a", "b\nc"), f(b"b\r\nc\r\n")),
@@ -29,6 +29,11 @@ CASES = [
     ("encoding", f(b"\xff a \xc3\xa9"), replace("a", "é"), "EncodingError"),
     ("encoding", f(b"\xff a \xc3\xa9"), replace("a é", "b é"), f(b"\xff b \xc3\xa9")),
     ("encoding", f(b"a"), replace("a", "\ud83d"), "EncodingError"),
+    ("encoding", f(b"a\0=\0b\0"), replace("b", "cd"), "EncodingError"),
+    ("encoding", f(b"\0a\0=\0b"), replace("a", ""), "EncodingError"),
+    ("encoding", f(b"a\0b\0"), replace("b", "cd", encoding="utf-16-le"), f(b"a\0c\0d\0")),
+    ("encoding", f(b"a\0b\0"), replace("b", "cd", encoding="utf-8"), f(b"a\0cd\0")),
+    ("encoding", f(b"one\0two\0"), replace("t", "TT"), f(b"one\0TTwo\0")),
     ("count", f(b"aaaa"), replace("aa", "b", count=2), f(b"bb")),
     ("count", f(b"aaaaa"), replace("aa", "b", count=2), "AmbiguousMatch"),
     ("count", f(b"a a a"), replace("a", "b", count=2), "AmbiguousMatch"),
@@ -41,6 +46,19 @@ CASES = [
 @cases(CASES)
 def test_replace_gives_the_intended_bytes_or_changes_nothing(begin, before, call, expected):
     check(begin, before, call, expected)
+
+
+@pytest.mark.parametrize("codec", ["utf-16-le", "utf-16-be"])
+def test_a_position_in_utf_16_with_no_mark_needs_the_encoding(begin, codec):
+    tx, root = begin(f("one two".encode(codec)))
+    at = {"line": 0, "character": 3}
+    edit = {
+        "changes": {(root / "f").as_uri(): [{"range": {"start": at, "end": at}, "newText": ","}]}
+    }
+    with pytest.raises(EncodingError, match="as UTF-16 does"):
+        tx.apply_workspace_edit(edit)
+    tx.apply_workspace_edit(edit, encoding=codec)
+    assert tx.read("f").data == "one, two".encode(codec)
 
 
 def test_a_miss_in_a_file_with_nul_bytes_points_to_the_encoding(begin):

@@ -218,6 +218,23 @@ def test_bytes_set_aside_stay_so_when_their_barrier_was_never_passed(ending):
     assert OtherProgram(fs).read(kept).endswith(b"theirs")
 
 
+def test_bytes_set_aside_are_named_although_their_rename_reported_an_error():
+    scenario = SCENARIOS["one file"]
+    fs = scenario.machine()
+    original = fs.find_path("/work/a")
+
+    def around(step):
+        if step.name == "sync_data":
+            OtherProgram(fs).append(original, b"theirs")
+        setting_aside = step.name == "replace" and step.args[3].endswith("-a")
+        return Fault("late", step.number)(step) if setting_aside else step.run()
+
+    with pytest.raises(txcommit.Conflict) as caught:
+        scenario.action(stepped(fs, around))
+    (kept,) = caught.value.preserved
+    assert OtherProgram(fs).read(kept).endswith(b"theirs")
+
+
 def test_a_save_works_when_recovery_first_takes_its_folder_away():
     scenario = SCENARIOS["save into new folders"]
     fs, crashes = scenario.machine(), []

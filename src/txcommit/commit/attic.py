@@ -9,7 +9,7 @@ import errno
 import os
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 from txcommit.commit.anchors import StateAnchors
 from txcommit.commit.files import (
@@ -39,9 +39,10 @@ def unlabel(text: str) -> str:
 
 
 class Attic:
-    def __init__(self, fs: FileSystem, path: str) -> None:
+    def __init__(self, fs: FileSystem, path: str, *, in_state_dir: bool) -> None:
         self._fs = fs
         self.path = path
+        self._in_state_dir = in_state_dir
         self.kept: dict[str, str] = {}
         """Where this object has set bytes aside, and the path that each came from."""
         self.in_doubt = False
@@ -58,28 +59,39 @@ class Attic:
         with Closing(fs, open_private_path(fs, self.path)) as attic:
             # Without this barrier a crash could take the attic away, with all that is in it.
             fs.sync(self._folders_above())
-            kept_path = f"{self.path}/{kept_name}"
             doubt, self.in_doubt = self.in_doubt, True
             try:
-                fs.replace(folder, name, attic, kept_name)
+                with self._arriving(attic, self.path, kept_name, path):
+                    fs.replace(folder, name, attic, kept_name)
             except OSError as error:
                 if error.errno != errno.EXDEV:
                     raise
                 beside = f".txcommit-preserved-{token}"
-                kept_path = f"{folder_path}/{beside}"
-                write_private(fs, attic, kept_name + _POINTER, os.fsencode(kept_path))
+                pointer = os.fsencode(f"{folder_path}/{beside}")
+                write_private(fs, attic, kept_name + _POINTER, pointer)
                 # Without this barrier a crash could leave the bytes where no status names them.
                 fs.sync([fs.open_file(attic, kept_name + _POINTER), fs.open_folder(attic, ".")])
-                fs.replace(folder, name, folder, beside)
-            self.kept[kept_path] = path
+                with self._arriving(folder, folder_path, beside, path):
+                    fs.replace(folder, name, folder, beside)
             # Without this barrier a crash could put the bytes back among the slots, to be swept.
             fs.sync(fs.open_folder(each, ".") for each in (attic, folder))
             self.in_doubt = doubt
 
+    @contextmanager
+    def _arriving(self, folder: Handle, folder_path: str, name: str, path: str) -> Iterator[None]:
+        """Notes where the bytes are, even if their rename fails after it has taken effect."""
+        self.kept[f"{folder_path}/{name}"] = path
+        try:
+            yield
+        except BaseException:
+            if self._fs.stat(folder, name) is None:
+                del self.kept[f"{folder_path}/{name}"]
+            raise
+
     def _folders_above(self) -> Iterator[Handle]:
         parent = split_absolute(self.path)[0]
         yield self._fs.open_path(parent)
-        if not parent.endswith("/.txcommit"):
+        if self._in_state_dir:
             # The state directory may be new, and an ordinary save never syncs it.
             yield from StateAnchors(self._fs, parent).for_barrier()
 

@@ -180,7 +180,7 @@ class Engine:
         )
 
     def attic(self) -> Attic:
-        return Attic(self.fs, self.attic_path)
+        return Attic(self.fs, self.attic_path, in_state_dir=self._saving)
 
     def _ready_ledger(self, control: Control) -> Ledger:
         """Under the lock: a clean journal of this folder's own."""

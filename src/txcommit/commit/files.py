@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from stat import S_IMODE, S_ISDIR, S_ISREG
 
 from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
-from txcommit.fs import FileSystem, Handle
+from txcommit.fs import FileSystem, Handle, Metadata
 
 _WRITE_BYTES = 1 << 20
 
@@ -61,6 +61,11 @@ def read_file(fs: FileSystem, folder: Handle, name: str, max_bytes: int = 1 << 3
         return b""
     with Closing(fs, fs.open_file(folder, name)) as file:
         return fs.read(file, min(fs.fstat(file).st_size, max_bytes))
+
+
+def read_metadata(fs: FileSystem, folder: Handle, name: str) -> Metadata:
+    with Closing(fs, fs.open_file(folder, name)) as file:
+        return fs.read_metadata(file)
 
 
 def hand_over(fs: FileSystem, folder: Handle, created: Handle) -> None:

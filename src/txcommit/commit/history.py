@@ -10,7 +10,13 @@ from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
-from txcommit.commit.files import Closing, list_path, open_private_path, write_private
+from txcommit.commit.files import (
+    Closing,
+    list_path,
+    open_private_path,
+    read_metadata,
+    write_private,
+)
 from txcommit.commit.folders import Folders
 from txcommit.commit.packs import Heading, PackReader, encode_pack
 from txcommit.commit.plan import Summary, split
@@ -30,8 +36,8 @@ def _metadata_that_goes(folders: Folders, summary: Summary) -> dict[str, Metadat
     for file in summary.files:
         if file.old and file.old.kind == "file" and (file.new is None or file.new.kind != "file"):
             parent, name = split(file.path)
-            with suppress(OSError), Closing(fs, fs.open_file(folders.get(parent), name)) as handle:
-                found[file.path] = fs.read_metadata(handle)
+            with suppress(OSError):
+                found[file.path] = read_metadata(fs, folders.get(parent), name)
     return found
 
 

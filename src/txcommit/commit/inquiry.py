@@ -85,23 +85,27 @@ def earlier_commit(engine: Engine, key: bytes) -> KeyRecord | None:
     Only a find is certain: the commit looks again under the lock.
     """
     with suppress(OSError, TxCommitError):
-        clean, record = _look_without_lock(engine, key)
-        return record if clean else outcome(engine, key, None, may_recover=True)[1]
+        since_ns, record = _look_without_lock(engine, key)
+        if since_ns is None:
+            return outcome(engine, key, None, may_recover=True)[1]
+        return record or engine.history.find_key(engine.root, key, since_ns)
     return None
 
 
-def _look_without_lock(engine: Engine, key: bytes) -> tuple[bool, KeyRecord | None]:
-    """Whether the journal is at rest, and what it then says of the key."""
+def _look_without_lock(engine: Engine, key: bytes) -> tuple[int | None, KeyRecord | None]:
+    """If the journal is at rest: how far back it reaches, and what it says of the key."""
     try:
         with Control(engine.fs, engine.control_path) as control:
             ledger = control.read_ledger()
-            if ledger is None or not ledger.clean:
-                return ledger is None, None
-            return True, find_key(engine.fs, control.folder, ledger, key)
+            if ledger is None:
+                return engine.fs.now_ns(), None
+            if not ledger.clean:
+                return None, None
+            return ledger.checkpoint.since_ns, find_key(engine.fs, control.folder, ledger, key)
     except FileNotFoundError:
-        return True, None
+        return engine.fs.now_ns(), None
     except (OSError, TxCommitError):  # A live commit can look like damage from here.
-        return False, None
+        return None, None
 
 
 def outcome(engine: Engine, key: bytes, sent_at_ns: int | None, *, may_recover: bool) -> _Answer:

@@ -91,7 +91,7 @@ def _paths_in(path: str, entry: Entry | None) -> Iterator[str]:
 
 
 def _look(folders: Folders, path: str, writers: bool) -> Seen:
-    parent, _, name = path.rpartition("/")
+    parent, name = split(path)
     folder = folders.find(parent)
     return NOTHING if folder is None else observe(folders.fs, folder, name, writers=writers)
 

@@ -67,19 +67,21 @@ _remembered: WeakKeyDictionary[FileSystem, dict[tuple[int, int], tuple[int, Shel
 _remembered = WeakKeyDictionary()
 
 
+def _current(fs: FileSystem, folder: Handle, *, take: bool) -> Shelf:
+    stat, shelves = fs.fstat(folder), _remembered.get(fs, {})
+    fetch = shelves.pop if take else shelves.get
+    ctime_ns, shelf = fetch((stat.st_dev, stat.st_ino), (None, None))
+    return shelf if shelf and ctime_ns == stat.st_ctime_ns else Shelf(fs.list_folder(folder))
+
+
 def borrow(fs: FileSystem, folder: Handle) -> Shelf:
     """For the holder of the workspace lock. After an error, it is simply not given back."""
-    stat = fs.fstat(folder)
-    ctime_ns, shelf = _remembered.get(fs, {}).pop((stat.st_dev, stat.st_ino), (None, None))
-    return shelf if shelf and ctime_ns == stat.st_ctime_ns else Shelf(fs.list_folder(folder))
+    return _current(fs, folder, take=True)
 
 
 def peek(fs: FileSystem, folder: Handle) -> list[Stored]:
     """The packs, oldest first, with or without the lock."""
-    stat = fs.fstat(folder)
-    ctime_ns, shelf = _remembered.get(fs, {}).get((stat.st_dev, stat.st_ino), (None, None))
-    current = shelf if shelf and ctime_ns == stat.st_ctime_ns else Shelf(fs.list_folder(folder))
-    return list(current.packs)
+    return list(_current(fs, folder, take=False).packs)
 
 
 def give_back(fs: FileSystem, folder: Handle, shelf: Shelf) -> None:

@@ -57,6 +57,7 @@ def _splices(file: TextFile, edits: Sequence[TextEdit], position_encoding: str) 
                 "Give separate ranges in the text as it was before any of these edits.",
                 paths=[file.path],
             )
+        file.check_place(start)
         file.check_insertion(edit.new_text, file.body[start:end])
         new = endings.fit(file.to_body(edit.new_text), start, end)
         # A server that read the file with its endings translated puts back each CR, as Jedi does.

@@ -46,6 +46,9 @@ def _replace_text(file: TextFile, old: str, new: str, count: int | str) -> bytes
         old, new = old[1:], new.removeprefix(MARK)
     wanted, replacement = file.to_body(old), file.to_body(new)
     file.check_insertion(new, wanted)
+    # A longer text matches in UTF-16 only if it has the NULs too.
+    if len(wanted) == 1 != len(replacement) and wanted != b"\0" and wanted in body:
+        file.check_place(body.find(wanted))
     hint = ""
     if not old.isascii() and not file.is_valid:
         hint = f"The file is not valid {file.codec}: pass its encoding=."

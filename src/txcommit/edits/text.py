@@ -17,6 +17,7 @@ _WITHOUT_MARK = {"utf-8-sig": "utf-8", "utf-16": "utf-16-le", "utf-32": "utf-32-
 _NOT_FOR_FILES = {"idna", "punycode", "undefined", "unicode-escape", "raw-unicode-escape"}
 _NEWLINES = (None, "", "\n", "\r\n", "\r")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_WIDE_CHARACTERS = re.compile(rb"(?:[^\0]\0){2}|(?:\0[^\0]){2}")
 _NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
 
 # The bytes from a start to an end offset, and what replaces them.
@@ -76,6 +77,7 @@ class TextFile:
         self.path = path
         name = codec_name(encoding)
         self.codec, self.mark = _codec_and_mark(data[:4], name)
+        self._is_assumed = encoding is None and not self.mark
         if not data and name in _WITHOUT_MARK:
             self.mark = MARK.encode(self.codec)
         unit_bytes = {"utf-16": 2, "utf-32": 4}.get(self.codec[:6], 1)
@@ -121,6 +123,14 @@ class TextFile:
             raise self._error(
                 f"is not valid {self.codec}, so there is no telling how to write non-ASCII text "
                 "into it. Pass its encoding="
+            )
+
+    def check_place(self, offset: int) -> None:
+        """UTF-16 can be valid UTF-8 too, and an edit in the wrong one shifts all that follows."""
+        if self._is_assumed and _WIDE_CHARACTERS.search(self.body, max(0, offset - 4), offset + 4):
+            raise self._error(
+                "has NUL bytes between its characters, as UTF-16 does. Pass its encoding=: "
+                "'utf-16-le', 'utf-16-be' or 'utf-8'"
             )
 
     def encode(self, text: str) -> bytes:

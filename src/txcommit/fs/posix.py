@@ -149,7 +149,10 @@ class PosixFileSystem:
 
     def read_metadata(self, handle: Handle) -> Metadata:
         status = os.fstat(handle)
-        return Metadata(status.st_uid, status.st_gid, self._attributes(handle))
+        try:
+            return Metadata(status.st_uid, status.st_gid, self._attributes(handle))
+        except OSError as error:
+            raise as_refusal(error) from None
 
     def _attributes(self, handle: Handle) -> dict[bytes, bytes]:
         return {}

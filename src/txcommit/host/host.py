@@ -58,6 +58,10 @@ def _check_option(name: str, value: object, *kinds: type) -> None:
             _check_option(f"{name}.{field}", number, int, float)
 
 
+def _outside(given: str) -> OutsideAuthority:
+    return OutsideAuthority(f"{given!r} is outside this host's roots.", paths=[given])
+
+
 class Host:
     """The authority to change files under `roots`. Startup recovery has run when it returns."""
 
@@ -160,7 +164,7 @@ class Host:
         self._check_open()
         given = as_text(root)
         if all(on_another_server(each, given) for each in self._policy.roots):
-            raise OutsideAuthority(f"{given!r} is outside this host's roots.", paths=[given])
+            raise _outside(given)
         with typed_errors("open", given):
             resolved = self._fs.resolve(given)
             self._check_authority(resolved, given)
@@ -173,7 +177,7 @@ class Host:
 
     def _check_authority(self, resolved: str, given: str) -> None:
         if all(below(root, resolved) is None for root in self._policy.roots):
-            raise OutsideAuthority(f"{given!r} is outside this host's roots.", paths=[given])
+            raise _outside(given)
         if not self._policy.covers(resolved):
             raise ProtectedPath(
                 f"{given!r} belongs to version control or to txcommit.", paths=[given]

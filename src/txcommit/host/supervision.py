@@ -148,11 +148,14 @@ class Supervisor:
             pass
         return True
 
+    def _state_attic(self) -> Attic:
+        return Attic(self._fs, f"{self._state}/{PRESERVED}", in_state_dir=True)
+
     def attics(self, owners: list[Found]) -> list[tuple[Attic, str | None]]:
         found: list[tuple[Attic, str | None]] = [
             (self.engine(root).attic(), root) for root in self.known_roots(owners)
         ]
-        return [*found, (Attic(self._fs, f"{self._state}/{PRESERVED}"), None)]
+        return [*found, (self._state_attic(), None)]
 
     def entries(self, owners: list[Found]) -> list[RecoveryEntry]:
         found = []
@@ -230,7 +233,7 @@ class Supervisor:
             raise RecoveryOutsideAuthority(
                 "That entry lies outside this host's roots. Start a host that covers it."
             )
-        attic, token = Attic(self._fs, f"{self._state}/{PRESERVED}"), self._fs.token()
+        attic, token = self._state_attic(), self._fs.token()
         path = f"{self._state}/{OWNERS}"
         with Closing(self._fs, self._fs.open_path(path)) as folder:
             for each in owners:

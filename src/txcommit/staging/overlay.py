@@ -4,7 +4,7 @@ import enum
 
 from msgspec import Struct, structs
 
-from txcommit.commit.plan import Entry, join
+from txcommit.commit.plan import Entry, join, split
 from txcommit.errors import LimitExceeded
 from txcommit.staging import delta
 from txcommit.staging.snapshot import Snapshot, check_size, check_total
@@ -116,7 +116,7 @@ class Overlay:
         self._count(entry, 1)
         if entry is UNSTAGED or (entry is not None and entry.kind == "link"):
             self.direct_folders.clear()
-        parent, _, name = path.rpartition("/")
+        parent, name = split(path)
         if entry is UNSTAGED:
             self.staged.pop(path, None)
             self._names.get(parent, set()).discard(name)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
-from txcommit.commit.files import Closing, typed
+from txcommit.commit.files import Closing, read_metadata, typed
 from txcommit.commit.folders import GONE
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Entry, join, split, version_of
@@ -96,7 +96,7 @@ class Snapshot:
     def load(self, path: str, *, with_content: bool) -> Entry | None:
         """What is there now. It is not remembered."""
         fs = self.fs
-        parent, _, name = path.rpartition("/")
+        parent, name = split(path)
         if not self.is_folder(parent):
             return None
         try:
@@ -144,11 +144,8 @@ class Snapshot:
 
     def metadata(self, path: str) -> Metadata:
         parent, name = split(path)
-        with (
-            Closing(self.fs, self._open(parent)) as folder,
-            Closing(self.fs, self.fs.open_file(folder, name)) as file,
-        ):
-            return self.fs.read_metadata(file)
+        with Closing(self.fs, self._open(parent)) as folder:
+            return read_metadata(self.fs, folder, name)
 
     def listing(self, path: str) -> frozenset[str]:
         if path not in self.listings:

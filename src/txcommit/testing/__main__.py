@@ -1,8 +1,9 @@
-"""The long run: `python -m txcommit.testing --states 1000000 --seed 1 --jobs 2`."""
+"""The long run: `python -m txcommit.testing --states 1000000 --seed 1 --every --jobs 2`."""
 
 import time
 from concurrent.futures import ProcessPoolExecutor
-from itertools import count, repeat
+from functools import partial
+from itertools import count
 
 import click
 
@@ -14,30 +15,34 @@ _GENERATED = [f"generated {number}" for number in range(120)]
 _NAMES = [*SCENARIOS, *_GENERATED]
 # The fixed scenarios' plain crashes are the same in every round, so their effort goes elsewhere.
 _FIXED = Effort(faults=0.03, meddling=0.01, crashes_after=0.05, second_crashes=0.01, subsets=50)
+_EVERY = Effort(faults=1, meddling=1, crashes_after=0.01, second_crashes=0.002, combined=0.01)
 _NEW = Effort(faults=0.005, meddling=0.001, crashes_after=0.02, second_crashes=0.002, subsets=400)
 
 
-def _explore(name: str, seed: int) -> Report | str:
+def _explore(name: str, seed: int, every: bool) -> Report | str:
     try:
         if name in SCENARIOS:
-            return explore(SCENARIOS[name], _FIXED, seed=seed)
+            return explore(SCENARIOS[name], _EVERY if every else _FIXED, seed=seed)
         return explore(generated(seed * len(_GENERATED) + _GENERATED.index(name)), _NEW, seed=seed)
     except Violation as violation:
-        return f"{violation}\nReplay it with --scenario {name!r} --seed {seed} --states 1"
+        options = f"--scenario {name!r} --seed {seed} --states 1{' --every' if every else ''}"
+        return f"{violation}\nReplay it with {options}"
 
 
 @click.command()
 @click.option("--states", default=20_000, help="Stop after this many distinct crash states.")
 @click.option("--seed", default=0, help="The first round's seed. Each later round adds one.")
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="How many processes to use.")
+@click.option("--every", is_flag=True, help="In the first round, try every single fault and race.")
 @click.option("--scenario", "names", multiple=True, type=click.Choice(_NAMES), metavar="NAME")
-def main(states: int, seed: int, jobs: int, names: tuple[str, ...]) -> None:
+def main(states: int, seed: int, jobs: int, every: bool, names: tuple[str, ...]) -> None:
     """Explore txcommit's scenarios, round after round. Exits with 1 at a broken promise."""
     total, started = Report(), time.monotonic()
     with ProcessPoolExecutor(jobs) as pool:
         for round_seed in count(seed):
             before = len(total.states)
-            for result in pool.map(_explore, names or _NAMES, repeat(round_seed)):
+            one = partial(_explore, seed=round_seed, every=every and round_seed == seed)
+            for result in pool.map(one, names or _NAMES):
                 if isinstance(result, str):
                     pool.shutdown(cancel_futures=True)
                     raise click.ClickException(result)
