@@ -17,6 +17,7 @@ from txcommit.commit import (
     engine,
     folders,
     in_place,
+    inventory,
     journal,
     landing,
     lock,
@@ -71,6 +72,13 @@ def sweeps_blindly(fs, folder, name, **options):
     return Seen(name.split("_")[1], fs.stat(folder, name))
 
 
+def without_modes(path, children, of_new=inventory.of_new):
+    return b"".join(
+        of_new(path, [(name, it)]) if it[0] == "d" else inventory._item(f"{path}/{name}", it[-32:])
+        for name, it in children
+    )
+
+
 class Check(NamedTuple):
     owner: object
     name: str
@@ -96,7 +104,7 @@ CHECKS = {
         landing, "check_original", nothing, IN_PLACE, race("sync_one", "append", "b")
     ),
     "look after an overwrite": Check(
-        in_place, "check_written", nothing, IN_PLACE, race("truncate", "rewrite", "b")
+        in_place, "holds", always(True), IN_PLACE, race("truncate", "rewrite", "b")
     ),
     "same file at an overwrite": Check(
         in_place, "is_the_file", always(True), LINKED_SAVE, race("open_file", "rename_over", "b")
@@ -110,10 +118,24 @@ CHECKS = {
     ),
     "same file at a restore": Check(
         in_place,
-        "check_still",
-        nothing,
+        "is_still",
+        always(True),
         IN_A_SHUT_FOLDER,
         r"write.*was raced$|^in recovery before step \d+, open_file.*rename_over on '/work/d/c'",
+    ),
+    "look after a restore": Check(
+        in_place,
+        "holds",
+        always(True),
+        IN_A_SHUT_FOLDER,
+        r"^an error.*sync_one|^then before step \d+, truncate.*rewrite",
+    ),
+    "look into a new folder": Check(
+        inventory,
+        "of_new",
+        without_modes,
+        "new folders",
+        r"^an error at step \d+, sync_one|^then before step \d+, write.*chmod on '/work/n/m/g'",
     ),
     "look after a capture": Check(
         undoing,

@@ -6,9 +6,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from stat import S_IMODE
 from typing import NamedTuple
 
-from txcommit.commit import fingerprint, in_place
+from txcommit.commit import fingerprint, in_place, inventory
 from txcommit.commit.files import Closing, handles_under
-from txcommit.commit.inventory import inventory_of
 from txcommit.commit.manifest import conflict
 from txcommit.commit.plan import Change, Entry, join, split
 from txcommit.commit.records import Place
@@ -66,7 +65,7 @@ class Filler:
         step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
         if change.old is not None and change.old.kind == "folder":
             self._check_removable(change.path, change.old, top=True)
-        step.inventory = inventory_of(change)
+            step.inventory = inventory.of_original(change.old)
         return step
 
     def _check_removable(self, path: str, entry: Entry, *, top: bool = False) -> None:
@@ -274,6 +273,7 @@ class Filler:
                 )
                 for child_name, child in (entry.children or {}).items()
             ]
+            step.inventory += inventory.of_new(path.removeprefix(step.path), children)
             stat = fs.fstat(folder)
             if mode is not None and S_IMODE(stat.st_mode) != mode:
                 fs.set_mode(folder, mode)

@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from stat import S_IMODE
 
 from txcommit.commit.files import Closing, read_file
@@ -32,11 +32,23 @@ def is_the_file(step: Step, stat: Stat) -> bool:
 
 
 def write_new(site: Site, step: Step) -> None:
-    data = read_file(site.fs, site.slots, step.slot)
-    step.unwritten = False
+    fs, mode = site.fs, mode_in(step.new)
+    data = read_file(fs, site.slots, step.slot)
     try:
-        # Without this barrier a crash could keep the commit mark and leave the file half written.
-        site.fs.sync(_written(site, step, data))
+        with _durably(site, step, mode) as file:
+            if not is_the_file(step, fs.fstat(file)):
+                raise conflict({step.path: "replaced"})
+            step.unwritten = False
+            try:
+                _overwrite(fs, file, data, mode)
+            except OSError:
+                # What we half wrote is ours. Putting it right here needs no room on a full disk,
+                # where the rollback would have to take it for somebody's work and set a copy aside.
+                with suppress(OSError):
+                    _restore(site, step, file)
+                raise
+            if not holds(fs, file, step.new):
+                raise conflict({step.path: "modified"})
     except PermissionError as error:
         raise ReadOnlyFile(
             f"This user may neither replace {step.path!r} nor make this change to it.",
@@ -45,45 +57,36 @@ def write_new(site: Site, step: Step) -> None:
         ) from error
 
 
-def _written(site: Site, step: Step, data: bytes) -> Iterator[Handle]:
+def write_old(site: Site, step: Step, seen: Stat) -> None:
+    """`seen` is the file that the caller has looked at. After EEXIST it must look again."""
+    with _durably(site, step, mode_in(step.old)) as file:
+        if is_still(seen, site.fs.fstat(file)):
+            _restore(site, step, file)
+            if holds(site.fs, file, step.old):
+                return
+        raise OSError(errno.EEXIST, f"another program keeps writing to {step.path!r}")
+
+
+def is_still(seen: Stat, opened: Stat) -> bool:
+    return opened.st_ino == seen.st_ino
+
+
+def holds(fs: FileSystem, file: Handle, fingerprint: str) -> bool:
+    """A write that met ours leaves a mixture, which is nobody's file."""
+    return hash_file(fs, file, fs.fstat(file).st_size) == version_in(fingerprint)
+
+
+@contextmanager
+def _durably(site: Site, step: Step, mode: int) -> Iterator[Handle]:
     """One handle writes, checks and syncs: the file may lose this name and keep its others."""
-    fs, mode = site.fs, mode_in(step.new)
     file = _open_to_write(site, step, mode)
     try:
-        if not is_the_file(step, fs.fstat(file)):
-            step.unwritten = True
-            raise conflict({step.path: "replaced"})
-        try:
-            _overwrite(fs, file, data, mode)
-        except OSError:
-            # What we half wrote is ours. Putting it right here needs no room on a full disk, where
-            # the rollback would have to take it for somebody's work and set a copy aside.
-            with suppress(OSError):
-                _restore(site, step, file)
-            raise
-        check_written(fs, file, step, len(data))
+        yield file
     except BaseException:
-        fs.close(file)
+        site.fs.close(file)
         raise
-    yield file
-
-
-def check_written(fs: FileSystem, file: Handle, step: Step, size: int) -> None:
-    """A write that met ours leaves a mixture, which is nobody's file."""
-    if hash_file(fs, file, size) != version_in(step.new):
-        raise conflict({step.path: "modified"})
-
-
-def write_old(site: Site, step: Step, seen: Stat) -> None:
-    """`seen` is the file that the caller has looked at."""
-    with Closing(site.fs, _open_to_write(site, step, mode_in(step.old))) as file:
-        check_still(seen, site.fs.fstat(file))
-        _restore(site, step, file)
-
-
-def check_still(seen: Stat, opened: Stat) -> None:
-    if opened.st_ino != seen.st_ino:
-        raise OSError(errno.EEXIST, "another file has taken its name")
+    # Without this barrier a crash could keep the end mark and leave the file half written.
+    site.fs.sync([file])
 
 
 def _restore(site: Site, step: Step, file: Handle) -> None:
@@ -111,6 +114,7 @@ def _open_to_write(site: Site, step: Step, mode: int) -> Handle:
         with Closing(fs, fs.open_file(folder, step.name)) as file:
             if fs.fstat(file).st_mode & 0o200:
                 raise
+            step.unwritten = False
             fs.set_mode(file, mode | 0o200)
     return fs.open_file(folder, step.name, write=True)
 

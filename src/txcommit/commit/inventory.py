@@ -4,31 +4,38 @@ A folder's fingerprint changes with the first file that is removed from it.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from stat import S_ISDIR
 
 from xxhash import xxh3_64_digest
 
 from txcommit.commit.files import Closing
 from txcommit.commit.fingerprint import observe, version_in
-from txcommit.commit.plan import Change, Entry
+from txcommit.commit.plan import Entry
 from txcommit.fs import FileSystem, Handle
 
 _ITEM_BYTES = 8
 
 
-def inventory_of(change: Change) -> bytes:
-    inventory = b""
-    for side in (change.old, change.new):
-        if side is not None and side.children:
-            inventory += b"".join(_items(side, ""))
-    return inventory
+def of_original(folder: Entry) -> bytes:
+    return b"".join(_items(folder, ""))
+
+
+def of_new(path: str, children: Iterable[tuple[str, str]]) -> bytes:
+    """With each file's mode: only a rollback's look can show that somebody has changed it."""
+    return b"".join(
+        _item(f"{path}/{name}", "/" if fingerprint[0] == "d" else fingerprint)
+        for name, fingerprint in children
+    )
 
 
 def holds_only(fs: FileSystem, parent: Handle, name: str, inventory: bytes) -> bool:
     """Whether all that is in this folder is listed."""
     items = {inventory[at : at + _ITEM_BYTES] for at in range(0, len(inventory), _ITEM_BYTES)}
-    return bool(items) and all(item in items for item in _found(fs, parent, name, ""))
+    return bool(items) and all(
+        _item(path, fingerprint) in items or _item(path, version_in(fingerprint)) in items
+        for path, fingerprint in _found(fs, parent, name, "")
+    )
 
 
 def _item(path: str, version: str) -> bytes:
@@ -41,12 +48,12 @@ def _items(folder: Entry, path: str) -> Iterator[bytes]:
         yield from _items(child, f"{path}/{name}")
 
 
-def _found(fs: FileSystem, parent: Handle, name: str, path: str) -> Iterator[bytes]:
+def _found(fs: FileSystem, parent: Handle, name: str, path: str) -> Iterator[tuple[str, str]]:
     with Closing(fs, fs.open_folder(parent, name)) as folder:
         for child in fs.list_folder(folder):
             stat = fs.stat(folder, child)
             if stat is not None and S_ISDIR(stat.st_mode):
-                yield _item(f"{path}/{child}", "/")
+                yield f"{path}/{child}", "/"
                 yield from _found(fs, folder, child, f"{path}/{child}")
             else:
-                yield _item(f"{path}/{child}", version_in(observe(fs, folder, child).fingerprint))
+                yield f"{path}/{child}", observe(fs, folder, child).fingerprint

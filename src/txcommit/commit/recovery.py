@@ -119,6 +119,8 @@ class Recovery:
             landed = any(each.can_finish for each in judgement.positions)
             self._journal.mark_undoing(prepared=self.commit.prepared or landed)
             self.commit.undoing = True
+            for step, finding in zip(self.steps, judgement.findings, strict=True):
+                _adopt(step, finding)
             undo_all(self._site, self.steps, resumed=resumed)
         return self._end("aborted")
 
@@ -189,6 +191,12 @@ def _check_authority(step: Step, guard: Guard) -> None:
         ) from error
 
 
+def _adopt(step: Step, finding: Finding) -> None:
+    """It has been decided to write into whichever file has the name now."""
+    if step.place is Place.IN_PLACE and finding.here.stat:
+        step.inode = finding.here.stat.st_ino
+
+
 def _force(site: Site, step: Step) -> None:
     fs, folder = site.fs, site.folders.find(step.parent)
     if folder is None:
@@ -204,8 +212,7 @@ def _force(site: Site, step: Step) -> None:
     elif step.place is Place.IN_PLACE:
         if facts.at_path == "other":
             capture(site, step)
-        # Into whichever file has the name now.
-        step.inode = finding.here.stat.st_ino if finding.here.stat else 0
+        _adopt(step, finding)
         in_place.write_new(site, step)
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":

@@ -50,6 +50,11 @@ def lacks_original(facts: Facts) -> bool:
     return replaced and facts.displaced == "none" and not facts.waiting
 
 
+def has_lost_its_name(facts: Facts) -> bool:
+    """Of a file that is written in place: at the path is nothing, or somebody else's work."""
+    return facts.at_path == "missing" or (facts.at_path == "other" and not facts.stamped)
+
+
 def position(facts: Facts, prepared: bool) -> Position:
     """`prepared`: the first barrier is known to have passed, so every slot was complete."""
     at_path = facts.at_path

@@ -15,6 +15,7 @@ from txcommit.commit.plan import version_of
 from txcommit.commit.records import Place
 from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
 from txcommit.commit.survey import Finding, examine, look
+from txcommit.commit.table import has_lost_its_name
 
 _ATTEMPTS_AGAINST_A_RACE = 20
 _CAPTURES_AGAINST_A_RACE = 5  # Each sets a copy aside.
@@ -30,7 +31,7 @@ def undo_all(site: Site, steps: Sequence[Step], *, resumed: bool) -> None:
                 _undo(site, step, examine(site, step), resumed)
                 break
             except OSError as error:
-                # Somebody created or deleted the path between our look and our rename.
+                # Somebody changed the path between our look and what we did there.
                 if error.errno not in (errno.EEXIST, errno.ENOENT) or not attempts_left:
                     raise
     # Without this barrier a crash could bring a step back after the commit was reported undone.
@@ -57,7 +58,7 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
                 # Their writer may have read our version meanwhile, and now write over its own.
                 with suppress(OSError):
                     site.attic.keep_copy(theirs, step.path)
-    elif facts.at_path == "missing" or finding.here.stat is None:
+    elif finding.here.stat is None or has_lost_its_name(facts):
         # The file may live on under another name, half written.
         site.set_aside(step, suffix)
     elif facts.at_path != "old" or resumed:
@@ -95,7 +96,7 @@ def _put_back(site: Site, step: Step, finding: Finding, suffix: str) -> None:
         else:
             return
     if {finding.here.fingerprint[0], finding.displaced.fingerprint[0]} <= {"f", "l"}:
-        capture(site, step, durably=finding.facts.at_path != "new")
+        capture(site, step)
         fs.replace(slots, original, folder, step.name)
     else:
         move_away(site, step)
@@ -119,13 +120,11 @@ def move_away(site: Site, step: Step) -> None:
     site.fs.replace(folder, step.name, site.slot_folder(step), step.slot + CAPTURED)
 
 
-def capture(site: Site, step: Step, *, durably: bool = True) -> None:
+def capture(site: Site, step: Step) -> None:
     """Keep what is at the path, and leave it there."""
     for _ in range(_CAPTURES_AGAINST_A_RACE):
         _make_room(site, step)
         duplicate(site, step, CAPTURED)
-        if not durably:
-            return
         # Without this barrier a crash could keep the overwrite and lose the bytes it covered.
         secure_slots(site, [step], CAPTURED)
         if is_captured(site, step):
@@ -136,5 +135,8 @@ def capture(site: Site, step: Step, *, durably: bool = True) -> None:
 def is_captured(site: Site, step: Step) -> bool:
     """A barrier takes long enough for the path to change again."""
     kept = look(site, step, CAPTURED)
-    here = observe(site.fs, site.folders.get(step.parent), step.name)
-    return same_file(here, kept) or version_in(here.fingerprint) == version_in(kept.fingerprint)
+    # A program that has the file open keeps it through a write in place, but not through a rename.
+    renamed_over = step.place is not Place.IN_PLACE
+    here = observe(site.fs, site.folders.get(step.parent), step.name, writers=renamed_over)
+    copied = version_in(here.fingerprint) == version_in(kept.fingerprint) and not here.busy
+    return same_file(here, kept) or copied

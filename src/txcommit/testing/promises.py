@@ -35,6 +35,8 @@ class Known:
     meddling: Meddling | None = None
     must_stay: bool = False
     """The other program's bytes were there to be seen, so setting them aside will not do."""
+    failed: bool = False
+    """A fault has struck beside the other program's write."""
     kept: bool = False
     """Somebody has chosen to keep the files as they are, mixed or not."""
 
@@ -78,13 +80,17 @@ class Promises:
             return False
         if path in self._scenario.in_place and path in found and self._lost_its_name(known):
             if path != known.meddling.path:
-                return not known.told  # Recovery cannot reach the file's other names.
+                # Neither recovery nor a rollback can reach the file's other names.
+                return not known.told or (known.told == "old" and known.failed)
             # `resolve` writes into their file, which has its own owner and mode.
             if found[path].data in {tree[path].data for tree in self.trees.values()}:
                 return True
         if path in found:
             return is_marked(found[path])
-        return known.meddling == ("remove", path)
+        kind, theirs = known.meddling
+        if kind == "create" and theirs in found and under(path, theirs):
+            return is_marked(found[theirs])  # Their file stands where its folder would.
+        return (kind, theirs) == ("remove", path)
 
     def _lost_its_name(self, known: Known) -> bool:
         """Another program has taken the name from a file that is written in place."""

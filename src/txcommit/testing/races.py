@@ -138,7 +138,9 @@ class Races:
         meddler, kind = self._meddler(self._trials.start, meddling, number), meddling.kind
         fs, promises = meddler.fs, self._trials.promises
         # A file that is only held open has none of the other program's bytes yet.
-        before = replace(known, meddling=None if kind == "hold_open" else meddling)
+        before = replace(
+            known, meddling=None if kind == "hold_open" else meddling, failed=bool(fault)
+        )
         moments = Moments(fs, within(meddler, fault) if fault else meddler, number)
         try:
             after, error = attempt(self._scenario.action, stepped(fs, moments), before)
@@ -192,6 +194,10 @@ class Races:
             self._examiner.report.meddlings += 1
             # What is written into a half-written file cannot be told from it.
             must_stay = not meddler.in_place or meddling.kind == "rename_over"
+            # Nor can a write that leaves no trace on a file that nobody may read.
+            new = self._trials.promises.trees["new"].get(meddling.path)
+            if new and not new.mode & stat.S_IRUSR and meddling.kind == "overwrite":
+                must_stay = False
             known = replace(known, meddling=meddling, must_stay=must_stay)
             self._examiner.examine(meddler.fs, known)
 
