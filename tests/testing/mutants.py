@@ -17,8 +17,8 @@ def race(step, kind, path):
     return rf"^before step \d+, {step}\(.*does {kind} on '/work/{path}'"
 
 
-def write_after(crash, step, path):
-    return rf"^{crash} after step \d+, {step}(?!.*random).*then .* append on '/work/{path}'"
+def write_after(crash, step, path, kind="append"):
+    return rf"^{crash} after step \d+, {step}(?!.*random).*then .* {kind} on '/work/{path}'"
 
 
 def second_crash(step):

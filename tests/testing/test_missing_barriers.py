@@ -106,6 +106,12 @@ BARRIERS = {
         "save a hard-linked file",
         write_after("killed", "sync_one", "b") + f"|^recovery began.*append|{CUTS}",
     ),
+    "recovery: backup": Barrier(
+        "Recovery._prepare_overwrites",
+        "",
+        "in place, mount point",
+        write_after("killed", "sync_one", "b", "rewrite") + f"|^recovery began.*rewrite|{CUTS}",
+    ),
     "recovery: folders": Barrier(
         "Recovery.run secure_paths", "", "deletions", second_crash("replace")
     ),

@@ -13,7 +13,7 @@ from txcommit.commit.journal import Journal
 from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
 from txcommit.commit.ledger import Logged
 from txcommit.commit.records import Place, Result
-from txcommit.commit.site import CAPTURED, MOVED_OUT, Site, Step, decode_steps
+from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step, decode_steps
 from txcommit.commit.survey import Finding, examine, look, recognise
 from txcommit.commit.table import Position, Verdict, decide, lacks_original, positions
 from txcommit.commit.tidying import Trust, secure_siblings, tidy
@@ -119,8 +119,7 @@ class Recovery:
             landed = any(each.can_finish for each in judgement.positions)
             self._journal.mark_undoing(prepared=self.commit.prepared or landed)
             self.commit.undoing = True
-            for step, finding in zip(self.steps, judgement.findings, strict=True):
-                _adopt(step, finding)
+            self._prepare_overwrites(judgement)
             undo_all(self._site, self.steps, resumed=resumed)
         return self._end("aborted")
 
@@ -142,10 +141,20 @@ class Recovery:
         self._journal.secure()
         # As the first barrier: a copy of a workspace has synced none of its slots.
         secure_slots(site, [step for step in self.steps if site.find_slot_folder(step)], "")
+        self._prepare_overwrites(judgement)
         for step in self.steps:
             _force(site, step)
         secure_paths(site, self.steps)
         return self._end("committed")
+
+    def _prepare_overwrites(self, judgement: Judgement) -> None:
+        for step, finding in zip(self.steps, judgement.findings, strict=True):
+            if step.place is Place.IN_PLACE and finding.here.stat:
+                # It has been decided to write into whichever file has the name now.
+                step.inode = finding.here.stat.st_ino
+                # The process may have died in its first barrier. Without this one a crash could
+                # tear the file and its backup alike.
+                secure_slots(self._site, [step], BACKUP)
 
     def _can_land(self, step: Step, finding: Finding, position: Position) -> bool:
         if not step.new:
@@ -191,12 +200,6 @@ def _check_authority(step: Step, guard: Guard) -> None:
         ) from error
 
 
-def _adopt(step: Step, finding: Finding) -> None:
-    """It has been decided to write into whichever file has the name now."""
-    if step.place is Place.IN_PLACE and finding.here.stat:
-        step.inode = finding.here.stat.st_ino
-
-
 def _force(site: Site, step: Step) -> None:
     fs, folder = site.fs, site.folders.find(step.parent)
     if folder is None:
@@ -212,7 +215,6 @@ def _force(site: Site, step: Step) -> None:
     elif step.place is Place.IN_PLACE:
         if facts.at_path == "other":
             capture(site, step)
-        _adopt(step, finding)
         in_place.write_new(site, step)
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":

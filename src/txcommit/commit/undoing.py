@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from txcommit.commit import in_place
 from txcommit.commit.files import read_file
-from txcommit.commit.fingerprint import observe, same_file, version_in
+from txcommit.commit.fingerprint import Seen, observe, same_file, version_in
 from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots
 from txcommit.commit.plan import version_of
 from txcommit.commit.records import Place
@@ -124,19 +124,21 @@ def capture(site: Site, step: Step) -> None:
     """Keep what is at the path, and leave it there."""
     for _ in range(_CAPTURES_AGAINST_A_RACE):
         _make_room(site, step)
+        before = observe(site.fs, site.folders.get(step.parent), step.name)
         duplicate(site, step, CAPTURED)
         # Without this barrier a crash could keep the overwrite and lose the bytes it covered.
         secure_slots(site, [step], CAPTURED)
-        if is_captured(site, step):
+        if is_captured(site, step, before):
             return
     raise OSError(errno.EAGAIN, f"another program keeps writing to {step.path!r}")
 
 
-def is_captured(site: Site, step: Step) -> bool:
+def is_captured(site: Site, step: Step, before: Seen) -> bool:
     """A barrier takes long enough for the path to change again."""
     kept = look(site, step, CAPTURED)
     # A program that has the file open keeps it through a write in place, but not through a rename.
     renamed_over = step.place is not Place.IN_PLACE
     here = observe(site.fs, site.folders.get(step.parent), step.name, writers=renamed_over)
-    copied = version_in(here.fingerprint) == version_in(kept.fingerprint) and not here.busy
-    return same_file(here, kept) or copied
+    at_rest = here.fingerprint == before.fingerprint and not here.busy
+    copied = version_in(here.fingerprint) == version_in(kept.fingerprint)
+    return same_file(here, kept) or (at_rest and copied)
