@@ -163,6 +163,26 @@ def test_finish_deletes_a_file_that_a_rollback_had_half_put_back():
     assert fs.find_path("/work/d/c") is None
 
 
+def test_a_file_that_finish_created_over_somebody_elses_counts_as_landed_after_a_crash():
+    fs = killed("many files", calls("exchange", "a"))
+    OtherProgram(fs).append("/work/a", b"theirs")
+    OtherProgram(fs).write("/work/g", b"their g")
+    resolve(stepped(fs, moments := Moments(fs)), "finish")
+    fs = next(each.fs for each in moments.for_kills if "rename(" in each.when)
+    assert [entry.state for entry in status(fs).recovery] == ["preserved"]
+    assert OtherProgram(fs).read("/work/g") == b"a new g\n"
+    assert b"their g" in [OtherProgram(fs).read(path) for path in status(fs).preserved]
+
+
+def test_finish_changes_nothing_when_a_file_that_it_would_write_in_place_is_gone():
+    fs = killed("in place, unwritable folder", calls("exchange", "a"))
+    OtherProgram(fs).append("/work/a", b"theirs")
+    OtherProgram(fs).remove("/work/d/c")
+    with pytest.raises(txcommit.RecoveryConflict, match="is gone") as caught:
+        resolve(fs, "finish")
+    assert caught.value.paths == ("d/c",)
+
+
 def test_a_restore_that_was_cut_short_does_not_vouch_for_content_that_never_reached_the_disk():
     def has_synced_the_journal(step):
         journal = step.fs.find_path("/work/.txcommit/journal")

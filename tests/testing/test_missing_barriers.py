@@ -110,7 +110,8 @@ BARRIERS = {
         "Recovery._prepare_overwrites",
         "",
         "in place, mount point",
-        write_after("killed", "sync_one", "b", "rewrite") + f"|^recovery began.*rewrite|{CUTS}",
+        write_after("killed", "sync_one", "b", "rewrite")
+        + f"|^recovery began.*rewrite|{EVERY_CUT}",
     ),
     "recovery: folders": Barrier(
         "Recovery.run secure_paths", "", "deletions", second_crash("replace")

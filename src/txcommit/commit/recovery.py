@@ -1,23 +1,22 @@
 """Ends a dead process's commit: by `table`'s verdict, or as the operator says."""
 
-import errno
 from collections.abc import Callable
 from contextlib import suppress
 
 from msgspec import Struct
 
-from txcommit.commit import in_place
-from txcommit.commit.fingerprint import same_file, version_in
+from txcommit.commit.fingerprint import version_in
+from txcommit.commit.forcing import force, rewind
 from txcommit.commit.frames import damaged
 from txcommit.commit.journal import Journal
-from txcommit.commit.landing import back_up, respell, secure_paths, secure_slots, swap_in
+from txcommit.commit.landing import secure_paths, secure_slots
 from txcommit.commit.ledger import Logged
 from txcommit.commit.records import Place, Result
 from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step, decode_steps
 from txcommit.commit.survey import Finding, examine, look, recognise
 from txcommit.commit.table import Position, Verdict, decide, lacks_original, positions
 from txcommit.commit.tidying import Trust, secure_siblings, tidy
-from txcommit.commit.undoing import capture, move_away, undo_all
+from txcommit.commit.undoing import undo_all
 from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
 from txcommit.models import RecoveryFile
 
@@ -135,15 +134,18 @@ class Recovery:
         if lost or self.commit.intent is None:
             raise RecoveryConflict(
                 "The commit cannot be finished: some of its new content never reached the disk, "
-                "or its folder is gone. Resolve it with 'restore' or 'keep'.",
+                "or a folder or file that it writes into is gone. Resolve it with 'restore' or "
+                "'keep'.",
                 paths=lost,
             )
         self._journal.secure()
+        for step, finding, _ in steps:
+            rewind(site, step, finding)
         # As the first barrier: a copy of a workspace has synced none of its slots.
         secure_slots(site, [step for step in self.steps if site.find_slot_folder(step)], "")
         self._prepare_overwrites(judgement)
         for step in self.steps:
-            _force(site, step)
+            force(site, step)
         secure_paths(site, self.steps)
         return self._end("committed")
 
@@ -162,7 +164,8 @@ class Recovery:
         if self._site.folders.find(step.parent) is None:
             return position.can_finish
         if step.place is Place.IN_PLACE:
-            return version_in(look(self._site, step, "").fingerprint) == version_in(step.new)
+            ready = version_in(look(self._site, step, "").fingerprint) == version_in(step.new)
+            return ready and finding.facts.at_path != "missing"
         if finding.facts.waiting or finding.facts.captured:
             suffix = "" if finding.facts.waiting else CAPTURED
             ready = recognise(step, look(self._site, step, suffix)).fingerprint == step.new
@@ -198,53 +201,3 @@ def _check_authority(step: Step, guard: Guard) -> None:
             f"An unfinished commit touches a path that this host may not change: {error}",
             paths=[step.path],
         ) from error
-
-
-def _force(site: Site, step: Step) -> None:
-    fs, folder = site.fs, site.folders.find(step.parent)
-    if folder is None:
-        return
-    site.folders.release(step.path)
-    finding = examine(site, step)
-    facts = finding.facts
-    if step.place is Place.RESPELL:
-        if finding.displaced_suffix is not None:
-            fs.rename(site.slots, step.slot + finding.displaced_suffix, folder, step.spelling)
-        elif facts.at_path != "new" and fs.stat(folder, step.name):
-            respell(site, step, step.name, step.spelling)
-    elif step.place is Place.IN_PLACE:
-        if facts.at_path == "other":
-            capture(site, step)
-        in_place.write_new(site, step)
-    elif not step.new:
-        if finding.here.stat and facts.displaced == "none":
-            swap_in(site, step)
-        elif facts.at_path == "old" or same_file(finding.here, finding.displaced):
-            # Where a rename is a link and an unlink, a rollback can stop with both names.
-            move_away(site, step)
-    elif facts.at_path != "new" and (facts.waiting or facts.captured):
-        slots = site.slot_folder(step)
-        if not facts.waiting:
-            if fs.stat(slots, step.slot):
-                site.set_aside(step, "")
-            fs.rename(slots, step.slot + CAPTURED, slots, step.slot)
-        _land_over(site, step, finding)
-
-
-def _land_over(site: Site, step: Step, finding: Finding) -> None:
-    fs, here = site.fs, finding.here.fingerprint
-    if here and (here[0] != step.old[:1] or finding.facts.displaced != "none"):
-        move_away(site, step)
-    elif here:
-        if swap_in(site, step) is None:
-            try:
-                back_up(site, [step])
-            except OSError as error:
-                if error.errno != errno.EEXIST:
-                    raise
-                # An earlier backup, which may be older than what is at the path now.
-                capture(site, step)
-                step.backed_up = True
-            swap_in(site, step)
-        return
-    fs.rename(site.slot_folder(step), step.slot, site.folders.get(step.parent), step.name)

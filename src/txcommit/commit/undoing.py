@@ -83,39 +83,45 @@ def _put_back(site: Site, step: Step, finding: Finding, suffix: str) -> None:
     if folder is None:
         site.set_aside(step, suffix)
         return
-    slots, original = site.slot_folder(step), step.slot + suffix
-    if finding.here.stat is None:
-        fs.rename(slots, original, folder, step.name)
-        return
-    if not suffix:
+    if finding.here.stat and not suffix:
         try:
-            fs.exchange(slots, original, folder, step.name)
+            fs.exchange(site.slot_folder(step), step.slot, folder, step.name)
         except OSError as error:
             if error.errno != errno.ENOTSUP:
                 raise
         else:
             return
-    if {finding.here.fingerprint[0], finding.displaced.fingerprint[0]} <= {"f", "l"}:
+    put_over(site, step, suffix, finding.here.fingerprint, finding.displaced.fingerprint)
+
+
+def put_over(site: Site, step: Step, suffix: str, here: str, incoming: str) -> None:
+    """Move a slot to the path, given the two fingerprints, and keep what was there."""
+    move = site.fs.rename
+    if here and {here[0], incoming[0]} <= {"f", "l"}:
         capture(site, step)
-        fs.replace(slots, original, folder, step.name)
-    else:
+        move = site.fs.replace
+    elif here:
         move_away(site, step)
-        fs.rename(slots, original, folder, step.name)
+    move(site.slot_folder(step), step.slot + suffix, site.folders.get(step.parent), step.name)
 
 
-def _make_room(site: Site, step: Step) -> None:
+def clear_captured(site: Site, step: Step) -> None:
     earlier = look(site, step, CAPTURED)
     if earlier.stat is None:
         return
-    ours = earlier.fingerprint == step.new and step.place is not Place.IN_PLACE
-    if ours and not earlier.busy and not step.new.startswith("d"):
-        site.fs.remove(site.slot_folder(step), step.slot + CAPTURED)
+    fs, slots = site.fs, site.slot_folder(step)
+    ours = earlier.fingerprint == step.new and step.place is not Place.IN_PLACE and not earlier.busy
+    if ours and not step.new.startswith("d"):
+        fs.remove(slots, step.slot + CAPTURED)
+    elif ours and fs.stat(slots, step.slot) is None:
+        # With neither name there, a later `finish` would take the folder for landed.
+        fs.replace(slots, step.slot + CAPTURED, slots, step.slot)
     else:
         site.set_aside(step, CAPTURED)
 
 
 def move_away(site: Site, step: Step) -> None:
-    _make_room(site, step)
+    clear_captured(site, step)
     folder = site.folders.get(step.parent)
     site.fs.replace(folder, step.name, site.slot_folder(step), step.slot + CAPTURED)
 
@@ -123,7 +129,7 @@ def move_away(site: Site, step: Step) -> None:
 def capture(site: Site, step: Step) -> None:
     """Keep what is at the path, and leave it there."""
     for _ in range(_CAPTURES_AGAINST_A_RACE):
-        _make_room(site, step)
+        clear_captured(site, step)
         before = observe(site.fs, site.folders.get(step.parent), step.name)
         duplicate(site, step, CAPTURED)
         # Without this barrier a crash could keep the overwrite and lose the bytes it covered.

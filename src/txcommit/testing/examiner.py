@@ -142,7 +142,7 @@ class Examiner:
                     self.examine(fs.booted_from(inodes), known.then(event), depth)
 
     def _is_new(self, state: int, known: Known, *more: int) -> bool:
-        case = (state, known.told, known.meddling, known.kept, known.must_stay, *more)
+        case = (state, known.told, known.meddling, known.kept, known.must_stay, known.marks, *more)
         if case in self._seen:
             return False
         self._seen.add(case)
@@ -255,8 +255,11 @@ class Examiner:
                 named = host.resolve(entry_id, how)
                 left = host.server_status().recovery
         except RecoveryConflict:
-            # `finish` may find that the new content never reached the disk, but not after trying.
-            refused = how == "finish" and users_files(tree(fs.disk.cached)) == before
+            # The new content may never have reached the disk, or another program may have removed
+            # the old. Either must be found before anything is changed.
+            removed = known.meddling is not None and known.meddling.kind == "remove"
+            excused = how == "finish" or (how == "restore" and removed)
+            refused = excused and users_files(tree(fs.disk.cached)) == before
             known.require(refused, "P1", "resolve gave up half way")
             return
         except Exception as error:

@@ -35,6 +35,8 @@ class Known:
     meddling: Meddling | None = None
     must_stay: bool = False
     """The other program's bytes were there to be seen, so setting them aside will not do."""
+    marks: int = 1
+    """How many writes of the other program's must be somewhere on the disk."""
     failed: bool = False
     """A fault has struck beside the other program's write."""
     kept: bool = False
@@ -87,10 +89,7 @@ class Promises:
                 return True
         if path in found:
             return is_marked(found[path])
-        kind, theirs = known.meddling
-        if kind == "create" and theirs in found and under(path, theirs):
-            return is_marked(found[theirs])  # Their file stands where its folder would.
-        return (kind, theirs) == ("remove", path)
+        return known.meddling == ("remove", path)
 
     def _lost_its_name(self, known: Known) -> bool:
         """Another program has taken the name from a file that is written in place."""
@@ -124,8 +123,10 @@ class Promises:
             known.require(not decoy, "P6", f"a link was followed out of the roots to {decoy}")
             return
         if known.meddling and known.meddling.kind != "remove":
-            marked = any(map(is_marked, everything.values()))
-            known.require(marked, "P4", "the other program's bytes are nowhere on the disk")
+            marks = sum(file.data.count(MARK) or is_marked(file) for file in everything.values())
+            known.require(
+                marks >= known.marks, "P4", "the other program's bytes are nowhere on the disk"
+            )
         if known.told:
             why = f"the caller was told that the files are {known.told}"
             self.require_side(found, known.told, known, "P3" if known.told == "new" else "P1", why)
@@ -184,8 +185,9 @@ class Promises:
                 "the other program's bytes did not stay in their file",
             )
             if known.meddling.kind == "rewrite":
-                mixed = [path for path, file in users_files(holders).items() if file.data != MARK]
-                known.require(not mixed or not known.told, "P2", f"{mixed} hold a mixture")
+                file = holders.get(path := known.meddling.path)
+                pure = file is None or file.data == MARK or not known.told
+                known.require(pure, "P2", f"{path!r} holds a mixture: {file}")
 
     def check_tidy(self, everything: Tree, known: Known) -> None:
         litter = [

@@ -185,21 +185,42 @@ class Races:
             for (crash, crashed), meddling in product(crashes.items(), meddlings):
                 event = f"{crash}, then {meddling}"
                 if self._examiner.tries(event, self._effort.meddling):
-                    self._before_recovery(crashed, meddling, self._trials.known.then(event))
+                    known = self._trials.known.then(event)
+                    if self._before_recovery(crashed, meddling, known):
+                        self._beside_another(crashed, meddling, known)
 
-    def _before_recovery(self, fs: SimulatedFileSystem, meddling: Meddling, known: Known) -> None:
+    def _beside_another(self, fs: SimulatedFileSystem, meddling: Meddling, known: Known) -> None:
+        """One later change makes recovery ask, so that `resolve` meets the other."""
+        if meddling.kind == "redirect":
+            return
+        for other in self._meddlings:
+            apart = other.kind == "append" and fold(other.path) != fold(meddling.path)
+            if apart and self._examiner.tries(event := f"and {other}", self._effort.combined * 20):
+                meddler = self._meddler(fs, other)
+                meddler.forget_the_original()
+                if meddler.meddle():
+                    self._before_recovery(meddler.fs, meddling, replace(known.then(event), marks=2))
+
+    def _before_recovery(self, fs: SimulatedFileSystem, meddling: Meddling, known: Known) -> bool:
         meddler = self._meddler(fs, meddling)
         meddler.forget_the_original()
-        if meddler.meddle():
-            self._examiner.report.meddlings += 1
-            # What is written into a half-written file cannot be told from it.
-            must_stay = not meddler.in_place or meddling.kind == "rename_over"
-            # Nor can a write that leaves no trace on a file that nobody may read.
-            new = self._trials.promises.trees["new"].get(meddling.path)
-            if new and not new.mode & stat.S_IRUSR and meddling.kind == "overwrite":
-                must_stay = False
-            known = replace(known, meddling=meddling, must_stay=must_stay)
-            self._examiner.examine(meddler.fs, known)
+        if not meddler.meddle():
+            return False
+        self._examiner.report.meddlings += 1
+        if meddling.kind not in ("append", "create", "rename_over"):
+            known = replace(
+                known, marks=1
+            )  # It leaves none to count, or may have undone the first.
+        known = replace(known, meddling=meddling, must_stay=self._shows(meddling))
+        self._examiner.examine(meddler.fs, known)
+        return True
+
+    def _shows(self, meddling: Meddling) -> bool:
+        """Whether recovery can tell the result from the commit's own work."""
+        if meddling.path in self._scenario.in_place:
+            return meddling.kind == "rename_over"
+        new = self._trials.promises.trees["new"].get(meddling.path)
+        return meddling.kind != "overwrite" or new is None or bool(new.mode & stat.S_IRUSR)
 
     def _in_recoveries(self, kills: list[Moment]) -> None:
         trials = self._trials
