@@ -89,6 +89,12 @@ BARRIERS = {
         "in place, mount point",
         write_after("killed", "truncate", "b") + f"|^recovery began.*append|{CUTS}",
     ),
+    "rollback: a link to what it covers": Barrier(
+        "capture",
+        "/slots$",
+        "no exchange, no key",
+        rf"^an error at step \d+, sync_one|^then before step \d+, hard_link.*append|{CUTS}",
+    ),
     "recovery: last frame": Barrier("Journal.secure", "", "key alone", second_crash("write")),
     "recovery: journal's name": Barrier(
         "Engine.recovering", r"\.txcommit$", "first commit", second_crash("replace")

@@ -17,6 +17,7 @@ from txcommit.commit import (
     engine,
     folders,
     in_place,
+    inquiry,
     inventory,
     journal,
     landing,
@@ -31,7 +32,7 @@ from txcommit.commit import (
 )
 from txcommit.commit.fingerprint import Seen
 from txcommit.commit.undoing import undo_all
-from txcommit.host import policy, save_folder, supervision
+from txcommit.host import owners, policy, save_folder, supervision
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
 from txcommit.testing.disk import Disk, Relink
 from txcommit.testing.histories import Histories
@@ -79,6 +80,11 @@ def without_modes(path, children, of_new=inventory.of_new):
     )
 
 
+def announces_once(owner, journal_id, announce=owners.Owner.announce):
+    if owner.journal_id != journal_id:
+        announce(owner, journal_id)
+
+
 class Check(NamedTuple):
     owner: object
     name: str
@@ -90,6 +96,7 @@ class Check(NamedTuple):
 IN_PLACE = "in place, mount point"
 IN_A_SHUT_FOLDER = "in place, unwritable folder"
 LINKED_SAVE = "save a hard-linked file"
+RETRY = "retry on the same host"
 SOLO = "one file, no key"
 CHECKS = {
     "manifest": Check(engine, "revalidate", unchecked, "one file", "append on '/work/b'"),
@@ -107,14 +114,18 @@ CHECKS = {
         in_place, "holds", always(True), IN_PLACE, race("truncate", "rewrite", "b")
     ),
     "same file at an overwrite": Check(
-        in_place, "is_the_file", always(True), LINKED_SAVE, race("open_file", "rename_over", "b")
+        in_place,
+        "may_be_the_file",
+        always(True),
+        LINKED_SAVE,
+        race("open_file", "rename_over", "b"),
     ),
     "same file in recovery": Check(
         survey,
-        "is_the_file",
+        "may_be_the_file",
         always(True),
         IN_A_SHUT_FOLDER,
-        r"^killed after step \d+, write.*then .* rename_over on '/work/d/c'",
+        r"^killed after step \d+, write.*then .* recreate on '/work/d/c'",
     ),
     "same file at a restore": Check(
         in_place,
@@ -192,6 +203,12 @@ CHECKS = {
         lambda site, steps, resumed: undo_all(site, steps, resumed=False),
         IN_PLACE,
         r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
+    ),
+    "a key that may yet commit": Check(
+        inquiry, "_is_undecided", always(False), RETRY, fault("(sync|write)", "for_good")
+    ),
+    "new owner record after a failed sync": Check(
+        owners.Owner, "announce", announces_once, RETRY, fault("sync_one") + f"|{CUTS}"
     ),
     "rollback": Check(protocol, "undo_all", nothing, "deletions", fault("replace")),
     "recovery": Check(recovery, "undo_all", nothing, "deletions", KILLS),

@@ -50,6 +50,8 @@ class Request(Struct):
     """What the key names."""
     under_lock: Callable[[], None] | None = None
     """A last check, made once the key is known to be new."""
+    begun: bool = False
+    """Whatever came before it has ended, and its key is known to be new."""
     receipt: ReceiptRecord | None = None
     """Set as soon as the commit is durable, so that it is known even after Ctrl-C."""
     replayed: bool = False
@@ -116,6 +118,7 @@ class Engine:
                 if earlier is not None:
                     request.receipt, request.replayed = same_request(earlier, request.digest), True
                     return request.receipt
+            request.begun = True
             if request.under_lock is not None:
                 request.under_lock()
             if not self._saving:

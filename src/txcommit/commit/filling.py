@@ -48,6 +48,8 @@ class Filler:
         self._manifest = manifest
         self._saving = saving
         self._grounds: dict[str, _Ground] = {}
+        self._listed: list[bytes] = []
+        """The inventory of the folder that is being built."""
         self._slots_mount = site.fs.mount(site.slots)
 
     def _ground(self, parent: str) -> _Ground:
@@ -124,6 +126,9 @@ class Filler:
                 action="ask_user",
             ) from lost
         step.inode, step.mtime_ns = stat.st_ino, stat.st_mtime_ns
+        if self._listed:
+            step.inventory += b"".join(self._listed)
+            self._listed.clear()
         return True
 
     def fill_for_overwrite(self, step: Step, change: Change) -> None:
@@ -136,10 +141,13 @@ class Filler:
                 paths=[step.path],
                 action="ask_user",
             )
+        mode = change.old.mode if change.new.mode is None else change.new.mode
+        if (change.old.mode or 0) & ~(mode or 0) & 0o400:
+            raise in_place.cannot_write(step)  # No rollback could open it again.
         step.put(Place.IN_PLACE)
         step.unwritten = True
-        step.inode = in_place.lasting_number(self._site, step)
-        mode = change.old.mode if change.new.mode is None else change.new.mode
+        # To write, because overlayfs then copies the file up, which makes it another.
+        step.identity = in_place.identify(self._site, step, write=True)
         step.new = fingerprint.of_file(mode or 0, change.new.version)
         for suffix, data in (("", change.new.data), (BACKUP, change.old.data)):
             slot = self._fs.create_file(self._site.slots, step.slot + suffix, 0o600)
@@ -273,7 +281,7 @@ class Filler:
                 )
                 for child_name, child in (entry.children or {}).items()
             ]
-            step.inventory += inventory.of_new(path.removeprefix(step.path), children)
+            self._listed.append(inventory.of_new(path.removeprefix(step.path), children))
             stat = fs.fstat(folder)
             if mode is not None and S_IMODE(stat.st_mode) != mode:
                 fs.set_mode(folder, mode)

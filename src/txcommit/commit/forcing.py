@@ -8,6 +8,7 @@ import errno
 from txcommit.commit import in_place
 from txcommit.commit.fingerprint import same_file
 from txcommit.commit.landing import back_up, respell, swap_in
+from txcommit.commit.manifest import busy
 from txcommit.commit.records import Place
 from txcommit.commit.site import CAPTURED, Site, Step
 from txcommit.commit.survey import Finding, examine
@@ -41,8 +42,8 @@ def force(site: Site, step: Step) -> None:
         elif facts.at_path != "new" and fs.stat(folder, step.name):
             respell(site, step, step.name, step.spelling)
     elif step.place is Place.IN_PLACE:
-        if facts.at_path == "other":
-            capture(site, step)
+        if facts.at_path == "other" and not capture(site, step):
+            raise busy(step.path)
         in_place.write_new(site, step)
     elif not step.new:
         if finding.here.stat and facts.displaced == "none":
@@ -70,6 +71,6 @@ def _land_over(site: Site, step: Step, finding: Finding) -> None:
             if error.errno != errno.EEXIST:
                 raise
             # An earlier backup, which may be older than what is at the path now.
-            capture(site, step)
-            step.backed_up = True
-        swap_in(site, step)
+            put_over(site, step, "", here, step.new)
+        else:
+            swap_in(site, step)

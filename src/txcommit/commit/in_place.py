@@ -3,7 +3,7 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from stat import S_IMODE
+from stat import S_IMODE, S_ISGID, S_ISUID, S_IXGRP
 
 from txcommit.commit.files import Closing, read_file
 from txcommit.commit.fingerprint import hash_file, mode_in, version_in
@@ -12,23 +12,23 @@ from txcommit.commit.site import BACKUP, Site, Step
 from txcommit.errors import ReadOnlyFile
 from txcommit.fs import FileSystem, Handle, Stat
 
+_RUNS_AS_GROUP = S_ISGID | S_IXGRP
 
-def lasting_number(site: Site, step: Step) -> int:
-    """The inode that will be overwritten, or 0 where its number may not outlive a crash."""
+
+def identify(site: Site, step: Step, *, write: bool = False) -> str:
+    """The file at the path. Empty if it cannot be opened, or its volume has no lasting identity."""
     fs = site.fs
-    # To write, because overlayfs then copies the file up, which can renumber it.
     with (
-        suppress(PermissionError),
-        Closing(fs, fs.open_file(site.folders.get(step.parent), step.name, write=True)) as file,
+        suppress(PermissionError, FileNotFoundError),
+        Closing(fs, fs.open_file(site.folders.get(step.parent), step.name, write=write)) as file,
     ):
         if "identity" not in fs.volume(file).lacks:
-            return fs.fstat(file).st_ino
-    return 0
+            return fs.identity(file)
+    return ""
 
 
-def is_the_file(step: Step, stat: Stat) -> bool:
-    """False only where another file is known to have taken the name."""
-    return step.inode in (0, stat.st_ino)
+def may_be_the_file(step: Step, identity: str) -> bool:
+    return not step.identity or not identity or identity == step.identity
 
 
 def write_new(site: Site, step: Step) -> None:
@@ -36,9 +36,10 @@ def write_new(site: Site, step: Step) -> None:
     data = read_file(fs, site.slots, step.slot)
     try:
         with _durably(site, step, mode) as file:
-            if not is_the_file(step, fs.fstat(file)):
+            if not may_be_the_file(step, fs.identity(file)):
                 raise conflict({step.path: "replaced"})
             step.unwritten = False
+            _set_mode_first(fs, file, mode)
             try:
                 _overwrite(fs, file, data, mode)
             except OSError:
@@ -50,11 +51,15 @@ def write_new(site: Site, step: Step) -> None:
             if not holds(fs, file, step.new):
                 raise conflict({step.path: "modified"})
     except PermissionError as error:
-        raise ReadOnlyFile(
-            f"This user may neither replace {step.path!r} nor make this change to it.",
-            paths=[step.path],
-            action="ask_user",
-        ) from error
+        raise cannot_write(step) from error
+
+
+def cannot_write(step: Step) -> ReadOnlyFile:
+    return ReadOnlyFile(
+        f"This user may neither replace {step.path!r} nor make this change to it.",
+        paths=[step.path],
+        action="ask_user",
+    )
 
 
 def write_old(site: Site, step: Step, seen: Stat) -> None:
@@ -64,7 +69,7 @@ def write_old(site: Site, step: Step, seen: Stat) -> None:
             _restore(site, step, file)
             if holds(site.fs, file, step.old):
                 return
-        raise OSError(errno.EEXIST, f"another program keeps writing to {step.path!r}")
+        raise OSError(errno.EEXIST, f"another program keeps changing {step.path!r}")
 
 
 def is_still(seen: Stat, opened: Stat) -> bool:
@@ -89,20 +94,28 @@ def _durably(site: Site, step: Step, mode: int) -> Iterator[Handle]:
     site.fs.sync([file])
 
 
+def _set_mode_first(fs: FileSystem, file: Handle, mode: int) -> None:
+    """So that new private content is never readable under the old mode."""
+    # A write clears these bits, so find out before it whether they can be given back.
+    at_risk = mode & S_ISUID or mode & _RUNS_AS_GROUP == _RUNS_AS_GROUP
+    if at_risk or _mode_of(fs, file) != mode:
+        fs.set_mode(file, mode)
+        if _mode_of(fs, file) != mode:  # chmod(2) drops setgid for a user outside the group.
+            raise PermissionError(errno.EPERM, "the mode was not kept")
+
+
 def _restore(site: Site, step: Step, file: Handle) -> None:
     data = read_file(site.fs, site.slots, step.slot + BACKUP)
+    _ensure_mode(site.fs, file, mode_in(step.old))
     _overwrite(site.fs, file, data, mode_in(step.old))
 
 
 def _overwrite(fs: FileSystem, file: Handle, data: bytes, mode: int) -> None:
-    # The mode first, so that new private content is never readable under the old mode.
-    _ensure_mode(fs, file, mode)
-    # Only where it must: the cut would also take what somebody has appended since.
-    shrinks = fs.fstat(file).st_size > len(data)
+    size = fs.fstat(file).st_size
     fs.write(file, data)
-    if shrinks:
+    # The cut must not take what somebody has appended meanwhile.
+    if size > len(data) and fs.fstat(file).st_size == size:
         fs.truncate(file, len(data))
-    # And again, because a write clears setuid and setgid.
     _ensure_mode(fs, file, mode)
 
 
@@ -112,7 +125,7 @@ def _open_to_write(site: Site, step: Step, mode: int) -> Handle:
         return fs.open_file(folder, step.name, write=True)
     except PermissionError:
         with Closing(fs, fs.open_file(folder, step.name)) as file:
-            if fs.fstat(file).st_mode & 0o200:
+            if _mode_of(fs, file) & 0o200:
                 raise
             step.unwritten = False
             fs.set_mode(file, mode | 0o200)
@@ -120,5 +133,9 @@ def _open_to_write(site: Site, step: Step, mode: int) -> Handle:
 
 
 def _ensure_mode(fs: FileSystem, file: Handle, mode: int) -> None:
-    if S_IMODE(fs.fstat(file).st_mode) != mode:
+    if _mode_of(fs, file) != mode:
         fs.set_mode(file, mode)
+
+
+def _mode_of(fs: FileSystem, file: Handle) -> int:
+    return S_IMODE(fs.fstat(file).st_mode)

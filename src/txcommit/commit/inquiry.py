@@ -14,7 +14,7 @@ from txcommit.commit.ledger import Ledger
 from txcommit.commit.records import Checkpoint, KeyRecord, encode_key, to_receipt
 from txcommit.commit.recovery import Recovery, checked_steps
 from txcommit.commit.table import Verdict
-from txcommit.errors import RecoveryPending, TxCommitError, WorkspaceBusy
+from txcommit.errors import IoError, RecoveryPending, TxCommitError, WorkspaceBusy
 from txcommit.models import Outcome, RecoveryEntry, RecoveryFile, RecoveryState, moment
 
 PRESERVED_PREFIX = "preserved-"
@@ -90,6 +90,27 @@ def earlier_commit(engine: Engine, key: bytes) -> KeyRecord | None:
             return outcome(engine, key, None, may_recover=True)[1]
         return record or engine.history.find_key(engine.root, key, since_ns)
     return None
+
+
+def refusal(engine: Engine, key: bytes, request: str, error: TxCommitError) -> TxCommitError:
+    """The error for a try that never began. An earlier one with its key may yet commit."""
+    if error.outcome != "not_committed" or not _is_undecided(engine, key, request):
+        return error
+    doubt = "An earlier try with this key has not ended, and may yet commit. Use no other key."
+    if not isinstance(error, IoError | WorkspaceBusy | RecoveryPending):
+        # The edits met the files that the earlier try had half changed.
+        return RecoveryPending(doubt, outcome="unknown", action="check_outcome")
+    error.message = f"{error.message.replace(' Nothing was committed.', '')} {doubt}"
+    error.outcome = "unknown"
+    return error
+
+
+def _is_undecided(engine: Engine, key: bytes, request: str) -> bool:
+    with suppress(OSError, TxCommitError), Control(engine.fs, engine.control_path) as control:
+        ledger = control.read_ledger()
+        if ledger and ledger.last and not ledger.clean and ledger.last.result != "aborted":
+            return (ledger.last.receipt.key, ledger.last.receipt.request) == (key, request)
+    return False
 
 
 def _look_without_lock(engine: Engine, key: bytes) -> tuple[int | None, KeyRecord | None]:

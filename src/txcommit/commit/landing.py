@@ -148,8 +148,8 @@ def slot_folders(site: Site, steps: Sequence[Step]) -> Iterator[Handle]:
         yield site.fs.open_folder(site.slots, ".")
 
 
-def duplicate(site: Site, step: Step, suffix: str) -> None:
-    """Give what is at the path a second name beside the slot or, failing that, a copy."""
+def duplicate(site: Site, step: Step, suffix: str) -> bool:
+    """Give what is at the path a second name beside the slot (True) or, failing that, a copy."""
     fs, folder, slots = site.fs, site.folders.get(step.parent), site.slot_folder(step)
     name = step.slot + suffix
     if step.place is not Place.IN_PLACE:
@@ -159,11 +159,11 @@ def duplicate(site: Site, step: Step, suffix: str) -> None:
             if error.errno != errno.ENOTSUP:
                 raise
         else:
-            return
+            return True
     stat = fs.stat(folder, step.name)
     if stat is not None and S_ISLNK(stat.st_mode):
         fs.make_link(slots, name, fs.read_link(folder, step.name))
-        return
+        return False
     with (
         Closing(fs, fs.open_file(folder, step.name)) as source,
         Closing(fs, fs.create_file(slots, name, 0o600)) as copy,
@@ -175,6 +175,7 @@ def duplicate(site: Site, step: Step, suffix: str) -> None:
         if step.place is not Place.IN_PLACE:
             with suppress(PermissionError):  # Then it is not the original, and fails its check.
                 fs.copy_metadata(source, copy, S_IMODE(fs.fstat(source).st_mode))
+    return False
 
 
 def respell(site: Site, step: Step, present: str, wanted: str) -> None:

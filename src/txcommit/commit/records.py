@@ -57,6 +57,7 @@ class StepRecord(Struct, array_like=True, gc=False):
     mtime_ns: int
     spelling: bytes = b""
     inventory: bytes = b""
+    identity: str = ""
 
 
 class FileRecord(Struct, array_like=True, gc=False):

@@ -32,12 +32,13 @@ class Step(Struct, gc=False):
     old: str
     new: str = ""
     inode: int = 0
-    """With `mtime_ns`, tells the file that we wrote from another with the same bytes. For a write
-    in place, it alone tells the file from one that has taken its name."""
+    """With `mtime_ns`, tells the file that we wrote from another with the same bytes."""
     mtime_ns: int = 0
     spelling: str = ""
     inventory: bytes = b""
     """Of the folders that it removes or creates."""
+    identity: str = ""
+    """Of a file that is written in place. Tells it from one that has taken its name."""
     slot: str = ""
     # The rest is known only to the process that is committing.
     validated: Stat | None = None
@@ -68,6 +69,7 @@ def encode_steps(steps: Iterable[Step]) -> Raw:
             step.mtime_ns,
             os.fsencode(step.spelling) if step.spelling else b"",
             step.inventory,
+            step.identity,
         )
         for step in steps
     ]
@@ -81,6 +83,7 @@ def decode_steps(commit_id: str, raw: Raw) -> list[Step]:
         step = Step(commit_id, record.index, path, *split(path), record.place, record.old)
         step.new, step.inode, step.mtime_ns = record.new, record.inode, record.mtime_ns
         step.spelling, step.inventory = os.fsdecode(record.spelling), record.inventory
+        step.identity = record.identity
         steps.append(step)
     return steps
 

@@ -3,8 +3,8 @@
 from stat import S_IFREG
 from typing import Literal, NamedTuple
 
-from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, version_in
-from txcommit.commit.in_place import is_the_file
+from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, same_file, version_in
+from txcommit.commit.in_place import identify, may_be_the_file
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step
 from txcommit.commit.table import Facts
@@ -52,7 +52,7 @@ def examine(site: Site, step: Step) -> Finding:
         # Only a file can be what our write left.
         if not here.fingerprint.startswith("f"):
             at_path = "missing"
-        same = here.stat is not None and is_the_file(step, here.stat)
+        same = at_path != "missing" and may_be_the_file(step, identify(site, step))
         facts = Facts("overwrite", at_path, True, "intact" if usable else "none", False, same)
         return Finding(facts, here, BACKUP if usable else None, backup)
 
@@ -60,9 +60,11 @@ def examine(site: Site, step: Step) -> Finding:
     captured = look(site, step, CAPTURED).stat is not None
     if not step.old:
         # Where a creation is a link and an unlink, a crash can leave both names.
-        linked = slot.stat and here.stat and slot.stat.st_ino == here.stat.st_ino
-        waiting = slot.stat is not None and not linked
-        facts = Facts("create", at_path, waiting, "none", captured, _stamped(step, here))
+        waiting = slot.stat is not None and not same_file(slot, here)
+        stamped = _stamped(step, here)
+        # With our own file at the path, what was captured there is what it replaced.
+        taken_back = captured and not (at_path == "new" and stamped)
+        facts = Facts("create", at_path, waiting, "none", taken_back, stamped)
         return Finding(facts, here, None, NOTHING)
 
     waiting = _is_ours(step, slot, at_path)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from txcommit.commit import in_place
 from txcommit.commit.files import read_file
 from txcommit.commit.fingerprint import Seen, observe, same_file, version_in
-from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots
+from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots, slot_folders
 from txcommit.commit.plan import version_of
 from txcommit.commit.records import Place
 from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
@@ -18,7 +18,7 @@ from txcommit.commit.survey import Finding, examine, look
 from txcommit.commit.table import has_lost_its_name
 
 _ATTEMPTS_AGAINST_A_RACE = 20
-_CAPTURES_AGAINST_A_RACE = 5  # Each sets a copy aside.
+_CAPTURES_AGAINST_A_RACE = 2  # Each sets a copy aside.
 
 
 def undo_all(site: Site, steps: Sequence[Step], *, resumed: bool) -> None:
@@ -58,13 +58,19 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
                 # Their writer may have read our version meanwhile, and now write over its own.
                 with suppress(OSError):
                     site.attic.keep_copy(theirs, step.path)
-    elif finding.here.stat is None or has_lost_its_name(facts):
-        # The file may live on under another name, half written.
+    elif (facts.at_path != "old" or resumed) and not _restored(site, step, finding):
+        # The file, under this name or another, stays half written.
         site.set_aside(step, suffix)
-    elif facts.at_path != "old" or resumed:
-        if facts.at_path == "other":
-            capture(site, step)
-        in_place.write_old(site, step, finding.here.stat)
+
+
+def _restored(site: Site, step: Step, finding: Finding) -> bool:
+    """Write the old bytes in place, unless that would destroy somebody's work."""
+    if finding.here.stat is None or has_lost_its_name(finding.facts):
+        return False
+    if finding.facts.at_path == "other" and not capture(site, step):
+        return False
+    in_place.write_old(site, step, finding.here.stat)
+    return True
 
 
 def _changed_bytes(site: Site, step: Step, finding: Finding, suffix: str) -> bytes | None:
@@ -97,8 +103,7 @@ def _put_back(site: Site, step: Step, finding: Finding, suffix: str) -> None:
 def put_over(site: Site, step: Step, suffix: str, here: str, incoming: str) -> None:
     """Move a slot to the path, given the two fingerprints, and keep what was there."""
     move = site.fs.rename
-    if here and {here[0], incoming[0]} <= {"f", "l"}:
-        capture(site, step)
+    if here and {here[0], incoming[0]} <= {"f", "l"} and capture(site, step):
         move = site.fs.replace
     elif here:
         move_away(site, step)
@@ -126,17 +131,19 @@ def move_away(site: Site, step: Step) -> None:
     site.fs.replace(folder, step.name, site.slot_folder(step), step.slot + CAPTURED)
 
 
-def capture(site: Site, step: Step) -> None:
-    """Keep what is at the path, and leave it there."""
+def capture(site: Site, step: Step) -> bool:
+    """Keep what is at the path, and leave it there. False if another program is still at it."""
     for _ in range(_CAPTURES_AGAINST_A_RACE):
         clear_captured(site, step)
         before = observe(site.fs, site.folders.get(step.parent), step.name)
-        duplicate(site, step, CAPTURED)
         # Without this barrier a crash could keep the overwrite and lose the bytes it covered.
-        secure_slots(site, [step], CAPTURED)
+        if duplicate(site, step, CAPTURED):
+            site.fs.sync(slot_folders(site, [step]))
+        else:
+            secure_slots(site, [step], CAPTURED)
         if is_captured(site, step, before):
-            return
-    raise OSError(errno.EAGAIN, f"another program keeps writing to {step.path!r}")
+            return True
+    return False
 
 
 def is_captured(site: Site, step: Step, before: Seen) -> bool:

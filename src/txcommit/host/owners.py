@@ -126,7 +126,9 @@ class Owner:
         fs = self._fs
         record = OwnerRecord(self._host_id, os.getpid(), os.fsencode(self._root), journal_id)
         with self._mutex:
-            if self._file is not None and record == self._record and fs.fstat(self._file).st_nlink:
+            # One that is still new may have had a failed sync, which a second does not make good.
+            usable = record == self._record and not self._name.endswith(".new")
+            if usable and self._file is not None and fs.fstat(self._file).st_nlink:
                 return
             self.release(keep=False)
             with (

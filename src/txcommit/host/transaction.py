@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 from msgspec import Struct
 
 from txcommit.checks.run import Checkpoint, CheckRun
 from txcommit.commit import inquiry
 from txcommit.commit.engine import Engine, Request, same_request
-from txcommit.commit.files import typed, typed_errors
+from txcommit.commit.files import typed_errors
 from txcommit.commit.plan import Plan, Summary
 from txcommit.commit.records import encode_key, to_receipt
 from txcommit.errors import (
@@ -19,6 +19,7 @@ from txcommit.errors import (
     LimitExceeded,
     NotApproved,
     TransactionClosed,
+    TxCommitError,
 )
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import check_head, current_head
@@ -45,6 +46,13 @@ def checked_key(key: str) -> bytes:
     if len(key) > MAX_KEY_CHARACTERS:
         raise LimitExceeded(f"A key has at most {MAX_KEY_CHARACTERS} characters.", action="new_key")
     return encode_key(key)
+
+
+def raise_refusal(engine: Engine, key: str, edits: list[Edit], error: TxCommitError) -> NoReturn:
+    told = inquiry.refusal(engine, encode_key(key), request_digest(edits), error)
+    if told is error:
+        raise error
+    raise told from error
 
 
 class Context(Struct, frozen=True):
@@ -225,10 +233,14 @@ class Transaction(Draft):
                 raise InvalidEdit("expected_head is a branch or a commit, as a string.")
             self._check_open()
             self._context.policy.check_may_write()
+            self._request = None
             try:
-                return self._commit(key, digest, expected_head)
-            except OSError as error:
-                raise typed(error, "commit") from error
+                with typed_errors("commit"):
+                    return self._commit(key, digest, expected_head)
+            except TxCommitError as error:
+                if isinstance(key, str) and not (self._request and self._request.begun):
+                    raise_refusal(self._context.engine, key, self._edits, error)
+                raise
             finally:
                 self._context.after_commit()
 

@@ -10,7 +10,7 @@ from txcommit.commit.engine import same_request
 from txcommit.commit.files import typed_errors
 from txcommit.commit.records import KeyRecord, to_receipt
 from txcommit.errors import InvalidEdit, TxCommitError
-from txcommit.host.transaction import Context, Transaction, checked_key
+from txcommit.host.transaction import Context, Transaction, checked_key, raise_refusal
 from txcommit.models import Document, HistoryLimits, Outcome, Preview, Receipt, Resolution
 from txcommit.staging.draft import Draft
 from txcommit.staging.paths import StrPath
@@ -74,9 +74,11 @@ class Workspace:
                 self._engine.recover(0)
         elif earlier := self._replay(key, parsed, wait=False):
             return earlier
+        staged = False
         try:
             transaction = self.begin()
             transaction._stage_parsed(parsed)
+            staged = True
             return transaction.validate_and_commit(
                 key=key, digest=digest, expected_head=expected_head, checkpoint=checkpoint
             )
@@ -86,6 +88,8 @@ class Workspace:
             may_have_lost = harmless and error.code != "WorkspaceBusy"
             if key and may_have_lost and (earlier := self._replay(key, parsed, wait=True)):
                 return earlier
+            if key and not staged:
+                raise_refusal(self._engine, key, parsed, error)
             raise
 
     def replay(self, key: str, edits: Edits) -> Receipt | None:

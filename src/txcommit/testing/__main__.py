@@ -29,12 +29,19 @@ def _explore(name: str, seed: int, every: bool) -> Report | str:
         return f"{violation}\nReplay it with {options}"
 
 
-@click.command()
+@click.command(context_settings={"show_default": True})
 @click.option("--states", default=20_000, help="Stop after this many distinct crash states.")
 @click.option("--seed", default=0, help="The first round's seed. Each later round adds one.")
 @click.option("--jobs", type=click.IntRange(min=1), default=1, help="How many processes to use.")
 @click.option("--every", is_flag=True, help="In the first round, try every single fault and race.")
-@click.option("--scenario", "names", multiple=True, type=click.Choice(_NAMES), metavar="NAME")
+@click.option(
+    "--scenario",
+    "names",
+    multiple=True,
+    type=click.Choice(_NAMES),
+    metavar="NAME",
+    help="Only this one, from testing/catalogue.py, or 'generated 0' to 'generated 119'.",
+)
 def main(states: int, seed: int, jobs: int, every: bool, names: tuple[str, ...]) -> None:
     """Explore txcommit's scenarios, round after round. Exits with 1 at a broken promise."""
     total, started = Report(), time.monotonic()

@@ -1,7 +1,6 @@
 """txcommit's own scenarios: at least one for every path through the engine that writes."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -95,8 +94,7 @@ def saving(name: str, *, also: Sequence[str] = (), **options: Any) -> Scenario:
     path = f"{ROOT}/{name}"
 
     def next_use(fs: FileSystem) -> None:
-        with suppress(txcommit.NotFound):
-            txcommit.read(path, state_dir=STATE_DIR, fs=fs)
+        txcommit.read(path, state_dir=STATE_DIR, fs=fs)
 
     return Scenario(
         lambda fs: txcommit.save(path, LONG, state_dir=STATE_DIR, fs=fs),
@@ -124,6 +122,23 @@ def _reverting(*mistake: Edit, prepare: Prepare | None = None) -> Scenario:
         commit(fs, mistake, "mistake")
 
     return replace(committing(prepare=set_up), action=revert, expected=lambda _: trees[0])
+
+
+def _retrying() -> Scenario:
+    """As an agent does: on the same host, with edits that no longer fit once they have landed."""
+    edits = [{"op": "replace", "path": path, "old": "old", "new": "new"} for path in ("a", "d/c")]
+
+    def action(fs: FileSystem) -> None:
+        with txcommit.Host(ROOT, state_dir=STATE_DIR, fs=fs) as host:
+            workspace = host.open(ROOT)
+            try:
+                workspace.apply(edits, key="key")
+            except txcommit.IoError as error:
+                if error.preserved:
+                    raise
+                workspace.apply(edits, key="key")
+
+    return replace(committing(), action=action, expected=None)
 
 
 def _filling_the_journal(compactions: int) -> Prepare:
@@ -270,6 +285,7 @@ SCENARIOS: dict[str, Scenario] = {
     "journal deleted": committing(
         write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit"))
     ),
+    "retry on the same host": _retrying(),
     "revert": _reverting(write("a"), delete("d/c"), write("g")),
     "revert, with metadata": _reverting(
         delete("a"), delete("d"), prepare=lambda fs: (_PRIVATE(fs), _SHARED(fs))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
 from stat import S_ISDIR
 from typing import get_args
 
-from txcommit import Host, RecoveryConflict, RecoveryEntry, TxCommitError
+from txcommit import Host, InvalidConfig, NotFound, RecoveryConflict, RecoveryEntry, TxCommitError
 from txcommit.fs.protocol import FileSystem
 from txcommit.models import Resolution
 from txcommit.testing.crashes import Moment, Moments, cuts
@@ -44,10 +45,16 @@ class Effort:
     subsets: int = 20
     """How many random subsets of the unsynced changes are tried at each power cut."""
     only: str | None = None
-    """In place of the shares, a regular expression: just the events that it matches are tried.
-    They are worded as in a `Violation`, so this narrows a run down to one failure."""
+    """Just the events, plain crashes too, that contain this text or match it as a regular
+    expression. They are worded as in a `Violation`, so this narrows a run down to one failure."""
     combined: float = 0.002
-    """How hard two troubles are tried at once: a write beside a fault, or during a recovery."""
+    """Of the ways to add a second trouble to another program's write: a fault, another write, or
+    a recovery that is under way. There are hundreds of times as many, so 0.05 is already slow."""
+
+    def __post_init__(self) -> None:
+        for name, share in vars(self).items():
+            if name not in ("subsets", "only") and not 0 <= share <= 1:
+                raise InvalidConfig(f"{name} is a share from 0 to 1, not {share!r}.")
 
 
 @dataclass
@@ -75,22 +82,37 @@ class Report:
         )
 
 
+def _txcommits(error: BaseException | None) -> TxCommitError | None:
+    """The error itself, or the one from which a host has raised its own."""
+    while error is not None and not isinstance(error, TxCommitError):
+        error = error.__cause__
+    return error
+
+
+def _matches(only: str, event: str) -> bool:
+    with suppress(re.error):
+        if re.search(only, event):
+            return True
+    return only in event
+
+
 def attempt(
     action: Callable[[FileSystem], object], fs: FileSystem, known: Known
 ) -> tuple[Known, BaseException | None]:
     """Run the action, and note what its caller is told."""
     try:
         action(fs)
-    except TxCommitError as error:
-        named = known.named | set(error.preserved)
-        known = known.then(f"it raised {error.code} ({error.outcome}): {error}")
-        return replace(known, told=_SIDE_OF.get(error.outcome), named=named), error
     except KeyboardInterrupt as error:
         if not error.args:  # A real one: those of `Fault` say so.
             raise
         return known.then("it raised KeyboardInterrupt"), error
     except Exception as error:
-        raise Violation("typed errors", f"{error!r} escaped", known.story) from error
+        ours = _txcommits(error)
+        if ours is None:
+            raise Violation("typed errors", f"{error!r} escaped", known.story) from error
+        named = known.named | set(ours.preserved)
+        known = known.then(f"it raised {ours.code} ({ours.outcome}): {ours}")
+        return replace(known, told=_SIDE_OF.get(ours.outcome), named=named), ours
     return replace(known.then("it returned"), told="new"), None
 
 
@@ -104,10 +126,13 @@ class Examiner:
         self._random = random
         self._seen: set[Hashable] = set()
         self.report = Report()
+        self.has_matched = False
 
     def tries(self, event: str, share: float) -> bool:
         if self._effort.only is not None:
-            return re.search(self._effort.only, event) is not None
+            found = _matches(self._effort.only, event)
+            self.has_matched |= found
+            return found
         return share >= 1 or self._random.random() < share
 
     def crash(
@@ -142,7 +167,16 @@ class Examiner:
                     self.examine(fs.booted_from(inodes), known.then(event), depth)
 
     def _is_new(self, state: int, known: Known, *more: int) -> bool:
-        case = (state, known.told, known.meddling, known.kept, known.must_stay, known.marks, *more)
+        case = (
+            state,
+            known.told,
+            known.meddling,
+            known.kept,
+            known.must_stay,
+            known.twice,
+            known.failed,
+            *more,
+        )
         if case in self._seen:
             return False
         self._seen.add(case)
@@ -165,9 +199,11 @@ class Examiner:
 
     def restart(self, fs: FileSystem) -> Host:
         if self._scenario.restart:
-            self._scenario.restart(fs)
+            with suppress(NotFound):  # Another program may have removed what it reads.
+                self._scenario.restart(fs)
         # After the program's own start-up, ours must only look.
-        return Host(ROOT, state_dir=STATE_DIR, fs=fs, read_only=bool(self._scenario.restart))
+        read_only = bool(self._scenario.restart)
+        return Host(ROOT, state_dir=STATE_DIR, fs=fs, for_user=True, read_only=read_only)
 
     def _recover(
         self, fs: SimulatedFileSystem, around: Around | None, found: Tree, known: Known, depth: int
@@ -251,7 +287,7 @@ class Examiner:
         known = replace(known, kept=known.kept or how == "keep", must_stay=False)
         moments = Moments(fs)
         try:
-            with Host(ROOT, state_dir=STATE_DIR, fs=stepped(fs, moments)) as host:
+            with Host(ROOT, state_dir=STATE_DIR, fs=stepped(fs, moments), for_user=True) as host:
                 named = host.resolve(entry_id, how)
                 left = host.server_status().recovery
         except RecoveryConflict:

@@ -1,8 +1,10 @@
 """Runs a scenario again and again: crashed, failed, and raced by another program."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from txcommit import InvalidConfig
 from txcommit.fs.protocol import FileSystem
 from txcommit.testing.crashes import Moment, Moments
 from txcommit.testing.examiner import Effort, Report, attempt
@@ -19,6 +21,8 @@ _DEFAULT_EFFORT = Effort()
 
 def explore(scenario: Scenario, effort: Effort = _DEFAULT_EFFORT, *, seed: int = 0) -> Report:
     """Raises `Violation` at the first broken promise. The same arguments replay it exactly."""
+    if effort.only is not None:
+        effort = replace(effort, faults=1, meddling=1, combined=1)
     trials = Trials(scenario, effort, seed)
     kills = _crash_an_undisturbed_run(trials)
     if effort.faults:
@@ -26,6 +30,8 @@ def explore(scenario: Scenario, effort: Effort = _DEFAULT_EFFORT, *, seed: int =
         _fail_recoveries(trials, kills)
     if effort.meddling and not scenario.unsynced:
         Races(trials).run(kills)
+    if effort.only is not None and not trials.examiner.has_matched:
+        raise InvalidConfig(f"No event matches only={effort.only!r}, so nothing was tried.")
     return trials.examiner.report
 
 

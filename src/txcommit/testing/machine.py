@@ -7,10 +7,11 @@ import stat
 import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import xxhash
 
+from txcommit import InvalidConfig
 from txcommit.fs.protocol import Feature, Handle
 from txcommit.testing.disk import (
     ROOT,
@@ -47,6 +48,11 @@ class Platform:
     folder with anything open under it."""
     piece_bytes: int = 4096
     """A write reaches the disk in pieces of this size."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "lacks", frozenset(self.lacks))
+        if unknown := self.lacks.difference(get_args(Feature)):
+            raise InvalidConfig(f"A platform can lack {get_args(Feature)}, not {sorted(unknown)}.")
 
 
 LINUX = Platform()

@@ -11,6 +11,8 @@ from txcommit.testing.steps import SYNCS, Step
 
 MARK = b"<theirs>"
 """What the other program writes. It syncs it too, so no crash excuses its loss."""
+SECOND_MARK = b"<and theirs>"
+"""What it appends to another path, where two are changed."""
 THEIR_MODE = 0o606
 DECOY = "/decoy"
 
@@ -20,6 +22,7 @@ Kind = Literal[
     "rewrite",
     "chmod",
     "rename_over",
+    "recreate",
     "create",
     "remove",
     "hold_open",
@@ -27,6 +30,7 @@ Kind = Literal[
     "redirect",
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+TAKE_THE_NAME: tuple[Kind, ...] = ("rename_over", "recreate")
 # A look at a file and the call that acts on it are this many steps apart, at most.
 _BLIND_STEPS = 10
 
@@ -41,6 +45,7 @@ class Meddling(NamedTuple):
     - `append`, `chmod`, `rename_over`, `remove`: as they say.
     - `overwrite`: changes bytes, and keeps the file's size and time.
     - `rewrite`: truncates the file, and writes it anew.
+    - `recreate`: removes the file and makes another, which may get its inode number.
     - `create`: a new file at the path or, if that is a folder, in it.
     - `hold_open`: opens the file, and appends only once the commit has returned.
     - `slip_in`: appends to the original wherever it is by now, as when its `open` was under way.
@@ -73,6 +78,7 @@ class Meddler:
         self._blind = False
         self._met_the_original = False
         self._overwritten = False
+        self.mark = MARK
         self.steps: list[Step] = []
         self.unseeable = False
         """The write fell between a last look and the call after it, where no check can reach."""
@@ -113,7 +119,7 @@ class Meddler:
             needed = {"exchange"} if self._held is None else {"exchange", "hard_links"}
             return needed <= lacks
         # An open file can be told from one that has taken its name.
-        told_apart = self._meddling.kind == "rename_over" and "identity" not in lacks
+        told_apart = self._meddling.kind in TAKE_THE_NAME and "identity" not in lacks
         return step.name in ("write", "truncate") and self.in_place and not told_apart
 
     def _is_reachable(self) -> bool:
@@ -145,18 +151,17 @@ class Meddler:
         if kind == "create":
             if inode is not None and not stat.S_ISDIR(inode.st_mode):
                 return False
-            path = f"{path}/theirs" if inode else path
-            other.write(path, MARK)
-            other.sync(path)
-            self._secure_name(path)
+            self._create(f"{path}/theirs" if inode else path)
             return True
         if serial is None or inode is None or not inode.st_nlink or stat.S_ISDIR(inode.st_mode):
             return False
-        if kind in ("rename_over", "remove"):
+        if kind in (*TAKE_THE_NAME, "remove"):
             if inode.mount != fs.disk.cached[parent].mount:
                 return False
-            other.remove(path) if kind == "remove" else other.rename_over(path, MARK)
+            other.rename_over(path, MARK) if kind == "rename_over" else other.remove(path)
             self._secure_name(path)
+            if kind == "recreate":
+                self._create(path)
         elif not stat.S_ISREG(inode.st_mode) or (kind == "chmod" and self.in_place):
             return False  # A write in place sets the mode, and what it sets aside is private.
         elif kind == "hold_open":
@@ -171,6 +176,11 @@ class Meddler:
                 self._secure_name(path)
         return True
 
+    def _create(self, path: str) -> None:
+        self._other.write(path, MARK)
+        self._other.sync(path)
+        self._secure_name(path)
+
     def _change(self, serial: Serial) -> None:
         match self._meddling:
             case "overwrite", path:
@@ -180,7 +190,7 @@ class Meddler:
             case "chmod", path:
                 self._other.chmod(path, THEIR_MODE)
             case _:
-                self._other.append(serial, MARK)
+                self._other.append(serial, self.mark)
 
     def _secure_name(self, path: str) -> None:
         while path != "/":

@@ -1,12 +1,20 @@
 """The promises, as checks on what a simulated disk holds and on what the caller was told."""
 
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from txcommit.testing.machine import fold
-from txcommit.testing.meddling import DECOY, MARK, Meddling, is_marked
+from txcommit.testing.meddling import (
+    DECOY,
+    MARK,
+    SECOND_MARK,
+    TAKE_THE_NAME,
+    THEIR_MODE,
+    Meddling,
+    is_marked,
+)
 from txcommit.testing.model import under
 from txcommit.testing.outside import File, Tree
 from txcommit.testing.scenario import STATE_DIR, Scenario
@@ -35,8 +43,8 @@ class Known:
     meddling: Meddling | None = None
     must_stay: bool = False
     """The other program's bytes were there to be seen, so setting them aside will not do."""
-    marks: int = 1
-    """How many writes of the other program's must be somewhere on the disk."""
+    twice: bool = False
+    """The other program has also appended to a second path."""
     failed: bool = False
     """A fault has struck beside the other program's write."""
     kept: bool = False
@@ -77,24 +85,26 @@ class Promises:
             or any(not file.mode & stat.S_IRUSR for file in new.values())
         )
 
-    def _is_theirs(self, path: str, found: Tree, known: Known) -> bool:
+    def _is_theirs(self, path: str, found: Tree, side: Side, known: Known) -> bool:
         if known.meddling is None:
             return False
-        if path in self._scenario.in_place and path in found and self._lost_its_name(known):
+        file, wanted = found.get(path), self.trees[side].get(path)
+        if file is None:
+            return known.meddling == ("remove", path)
+        if MARK in file.data or SECOND_MARK in file.data:
+            return True
+        if path in self._scenario.in_place and self._lost_its_name(known):
             if path != known.meddling.path:
                 # Neither recovery nor a rollback can reach the file's other names.
                 return not known.told or (known.told == "old" and known.failed)
             # `resolve` writes into their file, which has its own owner and mode.
-            if found[path].data in {tree[path].data for tree in self.trees.values()}:
-                return True
-        if path in found:
-            return is_marked(found[path])
-        return known.meddling == ("remove", path)
+            return wanted is not None and file.data == wanted.data
+        return wanted is not None and file == wanted._replace(mode=stat.S_IFREG | THEIR_MODE)
 
     def _lost_its_name(self, known: Known) -> bool:
         """Another program has taken the name from a file that is written in place."""
         kind, path = known.meddling or ("", "")
-        return kind in ("remove", "rename_over") and path in self._scenario.in_place
+        return kind in ("remove", *TAKE_THE_NAME) and path in self._scenario.in_place
 
     def _strays(self, found: Tree, side: Side, known: Known) -> list[str]:
         if found == self.trees[side]:
@@ -102,7 +112,7 @@ class Promises:
         return [
             path
             for path in differences(found, self.trees[side])
-            if not self._is_theirs(path, found, known)
+            if not self._is_theirs(path, found, side, known)
             and not (side == "old" and path in self._shaky)
         ]
 
@@ -122,11 +132,8 @@ class Promises:
             decoy = [path for path in everything if path.startswith(DECOY + "/")]
             known.require(not decoy, "P6", f"a link was followed out of the roots to {decoy}")
             return
-        if known.meddling and known.meddling.kind != "remove":
-            marks = sum(file.data.count(MARK) or is_marked(file) for file in everything.values())
-            known.require(
-                marks >= known.marks, "P4", "the other program's bytes are nowhere on the disk"
-            )
+        for holders in _holders(everything, known):
+            known.require(holders, "P4", "the other program's bytes are nowhere on the disk")
         if known.told:
             why = f"the caller was told that the files are {known.told}"
             self.require_side(found, known.told, known, "P3" if known.told == "new" else "P1", why)
@@ -172,22 +179,22 @@ class Promises:
             torn = any(file.data not in whole and MARK not in file.data for file in names)
             saved = any(file.data in whole for file in everything.values())
             known.require(saved or not torn, "P2", "a file is torn, and its old bytes are gone")
-        if known.meddling and known.meddling.kind not in ("remove", "redirect"):
-            holders = {path: file for path, file in everything.items() if is_marked(file)}
+        for holders in _holders(everything, known):
             known.require(
                 users_files(holders) or any(_is_named(path, known) for path in holders),
                 "P4",
                 f"the other program's bytes are in {list(holders)}, which nothing names",
             )
+        if known.must_stay:
+            stayed = any(map(is_marked, users_files(everything).values()))
+            removed = known.meddling and known.meddling.kind == "remove"
             known.require(
-                users_files(holders) or not known.must_stay,
-                "P4",
-                "the other program's bytes did not stay in their file",
+                stayed or removed, "P4", "the other program's bytes did not stay in their file"
             )
-            if known.meddling.kind == "rewrite":
-                file = holders.get(path := known.meddling.path)
-                pure = file is None or file.data == MARK or not known.told
-                known.require(pure, "P2", f"{path!r} holds a mixture: {file}")
+        if known.told and known.meddling and known.meddling.kind == "rewrite":
+            file = everything.get(path := known.meddling.path)
+            mixed = file and MARK in file.data and file.data != MARK
+            known.require(not mixed, "P2", f"{path!r} holds a mixture: {file}")
 
     def check_tidy(self, everything: Tree, known: Known) -> None:
         litter = [
@@ -200,6 +207,14 @@ class Promises:
         if f"{control}/journal" in everything:
             ignore = everything.get(f"{control}/.gitignore")
             known.require(ignore and ignore.data == b"*\n", "tidy", "git would see the journal")
+
+
+def _holders(everything: Tree, known: Known) -> Iterator[Tree]:
+    """For each write of the other program's, the files that hold it."""
+    if known.meddling and known.meddling.kind not in ("remove", "redirect"):
+        yield {path: file for path, file in everything.items() if is_marked(file)}
+    if known.twice:
+        yield {path: file for path, file in everything.items() if SECOND_MARK in file.data}
 
 
 def is_redirected(known: Known) -> bool:

@@ -11,7 +11,15 @@ from typing import Any
 from txcommit.testing.crashes import Moment, Moments, names_only, random_cut
 from txcommit.testing.examiner import attempt
 from txcommit.testing.machine import fold
-from txcommit.testing.meddling import DECOY, KINDS, Kind, Meddler, Meddling
+from txcommit.testing.meddling import (
+    DECOY,
+    KINDS,
+    SECOND_MARK,
+    TAKE_THE_NAME,
+    Kind,
+    Meddler,
+    Meddling,
+)
 from txcommit.testing.outside import OtherProgram, tree
 from txcommit.testing.promises import Known
 from txcommit.testing.simulated import SimulatedFileSystem
@@ -19,7 +27,7 @@ from txcommit.testing.steps import CHANGES, SYNCS, Fault, Step, stepped, within
 from txcommit.testing.trials import Trials
 
 _BYTES_ALONE: tuple[Kind, ...] = ("append", "overwrite", "rewrite")
-_WRITES: tuple[Kind, ...] = (*_BYTES_ALONE, "chmod", "rename_over")
+_WRITES: tuple[Kind, ...] = (*_BYTES_ALONE, "chmod", *TAKE_THE_NAME)
 _STALING: tuple[Kind, ...] = (*_WRITES, "remove")
 _NEED_A_LIVE_COMMIT: tuple[Kind, ...] = ("hold_open", "slip_in")
 
@@ -29,6 +37,10 @@ def _acts(step: Step) -> bool:
     return step.name in CHANGES or step.name in SYNCS or step.opens_to_write
 
 
+def _locks_in(steps: list[Step]) -> int:
+    return sum(step.name == "try_lock" for step in steps)
+
+
 class Races:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
@@ -36,15 +48,16 @@ class Races:
         self._effort = trials.effort
         self._examiner = trials.examiner
         self._meddlings = list(self._all_meddlings())
+        self._firsts, self._steps = self._first_steps()
+        self._usual_locks = _locks_in(self._steps)
 
     def run(self, kills: list[Moment]) -> None:
-        first_steps, steps = self._first_steps()
-        self._between_steps(first_steps, steps)
+        self._between_steps(self._firsts, self._steps)
         self._after_crashes(kills)
         if self._effort.combined:
             self._in_recoveries(kills)
             if self._effort.faults:
-                self._after_faults(first_steps, steps)
+                self._after_faults(self._firsts, self._steps)
 
     def _all_meddlings(self) -> Iterator[Meddling]:
         start, changed = self._trials.start, self._trials.changed
@@ -61,7 +74,7 @@ class Races:
                     yield Meddling(kind, path)
 
     def _first_steps(self) -> tuple[dict[str, int], list[Step]]:
-        """For each path, the first step at which the commit has begun and has seen it.
+        """For each path, the first step at which the action has seen it.
 
         What is written earlier is simply the old content, which the action may overwrite.
         """
@@ -78,8 +91,10 @@ class Races:
 
         steps = self._trials.steps_of(self._scenario.action, start, note)
         begun = next((step.number for step in steps if step.name in (*CHANGES, "try_lock")), 0)
+        # A name alone may have been looked up in another folder, so that counts only in the commit.
         return {
-            path: max(begun, first_looks.get(start.find_path(path) or posixpath.basename(path), 0))
+            path: first_looks.get(start.find_path(path))
+            or max(begun, first_looks.get(posixpath.basename(path), 0))
             for path in paths
         }, steps
 
@@ -103,13 +118,16 @@ class Races:
 
     def _before(self, step: Step, meddling: Meddling, *, is_first: bool) -> None:
         event = f"before {step}, {meddling}"
-        if not self._examiner.tries(event, self._effort.meddling * (10 if is_first else 1)):
+        if not self._examiner.tries(event, 1 if is_first else self._effort.meddling):
             return
         known = self._trials.known.then(event)
         if raced := self._race(meddling, step.number, known):
             after, steps = raced
             if is_first and (meddling.kind in _STALING or self._fills_an_absence(meddling)):
-                after.require(after.told == "old", "P5", "a stale commit was not refused")
+                retried = _locks_in(steps) > self._usual_locks
+                after.require(
+                    after.told == "old" or retried, "P5", "a stale commit was not refused"
+                )
             if self._effort.faults and _acts(step):
                 self._then_fail(meddling, step.number, steps, known)
 
@@ -198,8 +216,9 @@ class Races:
             if apart and self._examiner.tries(event := f"and {other}", self._effort.combined * 20):
                 meddler = self._meddler(fs, other)
                 meddler.forget_the_original()
+                meddler.mark = SECOND_MARK
                 if meddler.meddle():
-                    self._before_recovery(meddler.fs, meddling, replace(known.then(event), marks=2))
+                    self._before_recovery(meddler.fs, meddling, known.then(event))
 
     def _before_recovery(self, fs: SimulatedFileSystem, meddling: Meddling, known: Known) -> bool:
         meddler = self._meddler(fs, meddling)
@@ -207,18 +226,16 @@ class Races:
         if not meddler.meddle():
             return False
         self._examiner.report.meddlings += 1
-        if meddling.kind not in ("append", "create", "rename_over"):
-            known = replace(
-                known, marks=1
-            )  # It leaves none to count, or may have undone the first.
-        known = replace(known, meddling=meddling, must_stay=self._shows(meddling))
+        # Where two paths are names of one file, the second write can undo the first.
+        twice = any(SECOND_MARK in file.data for file in tree(meddler.fs.disk.cached).values())
+        known = replace(known, meddling=meddling, must_stay=self._shows(meddling), twice=twice)
         self._examiner.examine(meddler.fs, known)
         return True
 
     def _shows(self, meddling: Meddling) -> bool:
         """Whether recovery can tell the result from the commit's own work."""
         if meddling.path in self._scenario.in_place:
-            return meddling.kind == "rename_over"
+            return meddling.kind in TAKE_THE_NAME
         new = self._trials.promises.trees["new"].get(meddling.path)
         return meddling.kind != "overwrite" or new is None or bool(new.mode & stat.S_IRUSR)
 

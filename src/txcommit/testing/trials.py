@@ -4,13 +4,41 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
+from txcommit import InvalidConfig
 from txcommit.fs.protocol import FileSystem
 from txcommit.testing.examiner import Effort, Examiner, attempt
-from txcommit.testing.outside import tree
+from txcommit.testing.model import under
+from txcommit.testing.outside import Tree, tree
 from txcommit.testing.promises import Known, Promises, differences, users_files
-from txcommit.testing.scenario import Scenario
+from txcommit.testing.scenario import ROOT, STATE_DIR, Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import Around, Step, stepped
+
+
+def _rehearse(scenario: Scenario) -> Tree:
+    """What the action leaves. Refuses one that would pass, or fail, for nothing."""
+    before = tree(scenario.machine().disk.cached)
+    results = []
+    for _ in range(2):
+        scenario.action(fs := scenario.machine())
+        results.append(users_files(after := tree(fs.disk.cached)))
+    touched = differences(after, before)
+    if not touched or not (scenario.key or differences(results[0], users_files(before))):
+        raise InvalidConfig(
+            "The action changes no simulated file. It must commit, and pass `fs=` on to txcommit."
+        )
+    for path in touched:
+        journal = path.endswith("/.txcommit/journal")
+        if not under(path, STATE_DIR) and not under(path, ROOT):
+            raise InvalidConfig(
+                f"The action writes {path!r}. Keep its files under {ROOT!r}, and pass "
+                f"state_dir={STATE_DIR!r}."
+            )
+        if journal and (workspace := path.removesuffix("/.txcommit/journal")) != scenario.workspace:
+            raise InvalidConfig(f"The action commits elsewhere. Pass workspace={workspace!r}.")
+    if varying := differences(*results):
+        raise InvalidConfig(f"The action must do the same each time, yet {varying} differ.")
+    return results[0]
 
 
 class Trials:
@@ -22,11 +50,7 @@ class Trials:
         self.start = scenario.machine()
         old = users_files(tree(self.start.disk.cached))
         shaky = differences(old, users_files(tree(self.start.disk.stored)))
-        if scenario.expected:
-            new = scenario.expected(old)
-        else:
-            scenario.action(fs := self.start.after_kill())
-            new = users_files(tree(fs.disk.cached))
+        new = scenario.expected(old) if scenario.expected else _rehearse(scenario)
         self.changed = differences(old, new)
         self.promises = Promises(scenario, old, new, shaky)
         self.examiner = Examiner(scenario, self.promises, effort, self.random)
