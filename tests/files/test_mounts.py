@@ -116,3 +116,22 @@ def test_status_covers_a_mount_inside_the_workspace(root, tmp_path, host, worksp
         workspace.apply([{"op": "create", "path": "m/f"}])
         volumes = {each.path: each.file_system for each in host.server_status().volumes}
     assert volumes[str(root / "m")] == "fuse"
+
+
+def test_a_folder_from_a_lower_layer_is_refused_with_a_way_round(tmp_path):
+    plant(tmp_path, {"lower/project/d/f": b"old", "lower/project/a": b"old"})
+    for name in ("upper", "work", "merged"):
+        (tmp_path / name).mkdir()
+    layers = ",".join(f"{name}dir={tmp_path / name}" for name in ("lower", "upper", "work"))
+    options, root = f"{layers},redirect_dir=off", tmp_path / "merged/project"
+    with mounted("mount", "-t", "overlay", "-o", options, "none", tmp_path / "merged"):
+        tx = txcommit.transaction(root)
+        tx.write("a", "new")
+        tx.move("d", "n")
+        with pytest.raises(txcommit.IoError, match="one by one") as caught:
+            tx.commit()
+        assert (caught.value.action, tree_of(root)) == ("fix_edit", {"d/f": b"old", "a": b"old"})
+        tx.undo()
+        tx.move("d/f", "n/f")
+        tx.commit()
+        assert (root / "n/f").read_bytes() == b"old"

@@ -6,11 +6,14 @@ from contextlib import contextmanager
 
 import pytest
 
+from txcommit.fs import native
+
 ORDINARY, STRANGER, TEAM = 61_001, 61_002, 61_003
 
 # The ordinary user may be unable to read the interpreter's folders, so nothing can load later.
 for module in ("filelock", "platformdirs", "txcommit.edits.diff", "txcommit.edits.patch"):
     importlib.import_module(module)
+native()
 
 
 def is_root():

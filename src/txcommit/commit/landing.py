@@ -13,6 +13,7 @@ from txcommit.commit.folders import GONE
 from txcommit.commit.manifest import busy, conflict, what_happened
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, MOVED_OUT, Site, Step, parents
+from txcommit.errors import IoError
 from txcommit.fs import FileSystem, Handle
 
 _COPY_BYTES = 8 << 20
@@ -28,6 +29,14 @@ def land_all(site: Site, steps: Sequence[Step]) -> None:
             if error.errno in GONE or error.errno == errno.EEXIST:
                 what = "created" if error.errno == errno.EEXIST else "moved or deleted"
                 raise conflict({step.path: what}) from error
+            if error.errno == errno.EXDEV and step.old.startswith("d"):
+                raise IoError(
+                    f"This file system cannot rename the folder {step.path!r}, as overlayfs cannot "
+                    "one from a container's image. Nothing was committed. Move or delete the "
+                    "files in it one by one instead.",
+                    paths=[step.path],
+                    action="fix_edit",
+                ) from error
             raise typed(error, "replace", step.path) from error
 
 
