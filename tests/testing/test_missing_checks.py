@@ -115,24 +115,24 @@ CHECKS = {
     ),
     "same file at an overwrite": Check(
         in_place,
-        "may_be_the_file",
+        "may_be_same",
         always(True),
         LINKED_SAVE,
         race("open_file", "rename_over", "b"),
     ),
     "same file in recovery": Check(
         survey,
-        "may_be_the_file",
+        "may_be_same",
         always(True),
         IN_A_SHUT_FOLDER,
         r"^killed after step \d+, write.*then .* recreate on '/work/d/c'",
     ),
     "same file at a restore": Check(
         in_place,
-        "is_still",
+        "may_be_same",
         always(True),
         IN_A_SHUT_FOLDER,
-        r"write.*was raced$|^in recovery before step \d+, open_file.*rename_over on '/work/d/c'",
+        r"write.*was raced$|^in recovery before step \d+, open_file.*recreate on '/work/d/c'",
     ),
     "look after a restore": Check(
         in_place,

@@ -146,8 +146,7 @@ class Filler:
             raise in_place.cannot_write(step)  # No rollback could open it again.
         step.put(Place.IN_PLACE)
         step.unwritten = True
-        # To write, because overlayfs then copies the file up, which makes it another.
-        step.identity = in_place.identify(self._site, step, write=True)
+        step.identity = in_place.lasting_identity(self._site, step)
         step.new = fingerprint.of_file(mode or 0, change.new.version)
         for suffix, data in (("", change.new.data), (BACKUP, change.old.data)):
             slot = self._fs.create_file(self._site.slots, step.slot + suffix, 0o600)

@@ -3,32 +3,46 @@
 import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from stat import S_IMODE, S_ISGID, S_ISUID, S_IXGRP
+from stat import S_IMODE, S_ISGID, S_ISREG, S_ISUID, S_IXGRP
 
 from txcommit.commit.files import Closing, read_file
 from txcommit.commit.fingerprint import hash_file, mode_in, version_in
 from txcommit.commit.manifest import conflict
 from txcommit.commit.site import BACKUP, Site, Step
 from txcommit.errors import ReadOnlyFile
-from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.fs import FileSystem, Handle
 
 _RUNS_AS_GROUP = S_ISGID | S_IXGRP
 
 
-def identify(site: Site, step: Step, *, write: bool = False) -> str:
-    """The file at the path. Empty if it cannot be opened, or its volume has no lasting identity."""
+def identify(site: Site, step: Step) -> str:
+    """The file at the path. Empty if there is none that can be opened."""
+    fs, folder = site.fs, site.folders.find(step.parent)
+    stat = None if folder is None else fs.stat(folder, step.name)
+    if folder is not None and stat is not None and S_ISREG(stat.st_mode):
+        with (
+            suppress(PermissionError, FileNotFoundError),
+            Closing(fs, fs.open_file(folder, step.name)) as file,
+        ):
+            return fs.identity(file)
+    return ""
+
+
+def lasting_identity(site: Site, step: Step) -> str:
+    """Empty for a read-only file, and on a volume that may renumber its files."""
     fs = site.fs
+    # To write, because overlayfs then copies the file up, which makes it another.
     with (
-        suppress(PermissionError, FileNotFoundError),
-        Closing(fs, fs.open_file(site.folders.get(step.parent), step.name, write=write)) as file,
+        suppress(PermissionError),
+        Closing(fs, fs.open_file(site.folders.get(step.parent), step.name, write=True)) as file,
     ):
         if "identity" not in fs.volume(file).lacks:
             return fs.identity(file)
     return ""
 
 
-def may_be_the_file(step: Step, identity: str) -> bool:
-    return not step.identity or not identity or identity == step.identity
+def may_be_same(one: str, other: str) -> bool:
+    return not one or not other or one == other
 
 
 def write_new(site: Site, step: Step) -> None:
@@ -36,7 +50,7 @@ def write_new(site: Site, step: Step) -> None:
     data = read_file(fs, site.slots, step.slot)
     try:
         with _durably(site, step, mode) as file:
-            if not may_be_the_file(step, fs.identity(file)):
+            if not may_be_same(step.identity, fs.identity(file)):
                 raise conflict({step.path: "replaced"})
             step.unwritten = False
             _set_mode_first(fs, file, mode)
@@ -62,18 +76,14 @@ def cannot_write(step: Step) -> ReadOnlyFile:
     )
 
 
-def write_old(site: Site, step: Step, seen: Stat) -> None:
+def write_old(site: Site, step: Step, seen: str) -> None:
     """`seen` is the file that the caller has looked at. After EEXIST it must look again."""
     with _durably(site, step, mode_in(step.old)) as file:
-        if is_still(seen, site.fs.fstat(file)):
+        if may_be_same(seen, site.fs.identity(file)):
             _restore(site, step, file)
             if holds(site.fs, file, step.old):
                 return
         raise OSError(errno.EEXIST, f"another program keeps changing {step.path!r}")
-
-
-def is_still(seen: Stat, opened: Stat) -> bool:
-    return opened.st_ino == seen.st_ino
 
 
 def holds(fs: FileSystem, file: Handle, fingerprint: str) -> bool:

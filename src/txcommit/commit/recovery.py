@@ -8,7 +8,6 @@ from msgspec import Struct
 from txcommit.commit.fingerprint import version_in
 from txcommit.commit.forcing import force, rewind
 from txcommit.commit.frames import damaged
-from txcommit.commit.in_place import identify
 from txcommit.commit.journal import Journal
 from txcommit.commit.landing import secure_paths, secure_slots
 from txcommit.commit.ledger import Logged
@@ -153,9 +152,8 @@ class Recovery:
     def _prepare_overwrites(self, judgement: Judgement) -> None:
         for step, finding in zip(self.steps, judgement.findings, strict=True):
             if step.place is Place.IN_PLACE and finding.facts.at_path != "missing":
-                if not finding.facts.stamped:
-                    # It has been decided to write into the file that has taken the name.
-                    step.identity = identify(self._site, step)
+                # It has been decided to write into whichever file had the name just now.
+                step.identity = finding.identity
                 # The process may have died in its first barrier. Without this one a crash could
                 # tear the file and its backup alike.
                 secure_slots(self._site, [step], BACKUP)

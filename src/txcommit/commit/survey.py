@@ -4,7 +4,7 @@ from stat import S_IFREG
 from typing import Literal, NamedTuple
 
 from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, same_file, version_in
-from txcommit.commit.in_place import identify, may_be_the_file
+from txcommit.commit.in_place import identify, may_be_same
 from txcommit.commit.records import Place
 from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step
 from txcommit.commit.table import Facts
@@ -16,6 +16,8 @@ class Finding(NamedTuple):
     """What is at the path."""
     displaced_suffix: str | None
     displaced: Seen
+    identity: str = ""
+    """Of the file at the path, where it is written in place."""
 
 
 def look(site: Site, step: Step, suffix: str) -> Seen:
@@ -44,6 +46,8 @@ def examine(site: Site, step: Step) -> Finding:
         facts = Facts("respell", "new" if respelled else "old", False, state, False, False)
         return Finding(facts, NOTHING, MOVED_OUT if moved.stat else None, moved)
 
+    # Before the content, so that a file which takes the name in between is not written into.
+    identity = identify(site, step) if step.place is Place.IN_PLACE else ""
     here = NOTHING if folder is None else recognise(step, observe(site.fs, folder, step.name))
     at_path = _classify(step, here)
     if step.place is Place.IN_PLACE:
@@ -52,9 +56,9 @@ def examine(site: Site, step: Step) -> Finding:
         # Only a file can be what our write left.
         if not here.fingerprint.startswith("f"):
             at_path = "missing"
-        same = at_path != "missing" and may_be_the_file(step, identify(site, step))
+        same = at_path != "missing" and may_be_same(step.identity, identity)
         facts = Facts("overwrite", at_path, True, "intact" if usable else "none", False, same)
-        return Finding(facts, here, BACKUP if usable else None, backup)
+        return Finding(facts, here, BACKUP if usable else None, backup, identity)
 
     slot = recognise(step, look(site, step, ""))
     captured = look(site, step, CAPTURED).stat is not None

@@ -65,11 +65,11 @@ def _undo(site: Site, step: Step, finding: Finding, resumed: bool) -> None:
 
 def _restored(site: Site, step: Step, finding: Finding) -> bool:
     """Write the old bytes in place, unless that would destroy somebody's work."""
-    if finding.here.stat is None or has_lost_its_name(finding.facts):
+    if has_lost_its_name(finding.facts):
         return False
     if finding.facts.at_path == "other" and not capture(site, step):
         return False
-    in_place.write_old(site, step, finding.here.stat)
+    in_place.write_old(site, step, finding.identity)
     return True
 
 

@@ -1,7 +1,7 @@
 """The long run: `python -m txcommit.testing --states 1000000 --seed 1 --every --jobs 2`."""
 
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
 from itertools import count
 
@@ -43,18 +43,22 @@ def _explore(name: str, seed: int, every: bool) -> Report | str:
     help="Only this one, from testing/catalogue.py, or 'generated 0' to 'generated 119'.",
 )
 def main(states: int, seed: int, jobs: int, every: bool, names: tuple[str, ...]) -> None:
-    """Explore txcommit's scenarios, round after round. Exits with 1 at a broken promise."""
+    """Explore txcommit's scenarios, round after round. A round that breaks a promise is the last."""
     total, started = Report(), time.monotonic()
     with ProcessPoolExecutor(jobs) as pool:
         for round_seed in count(seed):
             before = len(total.states)
             one = partial(_explore, seed=round_seed, every=every and round_seed == seed)
-            for result in pool.map(one, names or _NAMES):
-                if isinstance(result, str):
-                    pool.shutdown(cancel_futures=True)
-                    raise click.ClickException(result)
-                total.add(result)
+            broken = 0
+            for job in as_completed(pool.submit(one, name) for name in names or _NAMES):
+                if isinstance(result := job.result(), str):
+                    broken += 1
+                    click.echo(result, err=True)
+                else:
+                    total.add(result)
             click.echo(f"seed {round_seed}: {total}, {time.monotonic() - started:.0f} s")
+            if broken:
+                raise click.ClickException(f"A promise was broken in {broken} of the scenarios.")
             if len(total.states) >= states:
                 break
             if len(total.states) == before:
