@@ -43,7 +43,7 @@ def _explore(name: str, seed: int, every: bool) -> Report | str:
     help="Only this one, from testing/catalogue.py, or 'generated 0' to 'generated 119'.",
 )
 def main(states: int, seed: int, jobs: int, every: bool, names: tuple[str, ...]) -> None:
-    """Explore txcommit's scenarios, round after round. A round that breaks a promise is the last."""
+    """Explore txcommit's scenarios, round after round. A broken promise ends it with 1."""
     total, started = Report(), time.monotonic()
     with ProcessPoolExecutor(jobs) as pool:
         for round_seed in count(seed):
