@@ -126,7 +126,7 @@ def _overwrite(fs: FileSystem, file: Handle, data: bytes, mode: int) -> None:
     # The cut must not take what somebody has appended meanwhile.
     if size > len(data) and fs.fstat(file).st_size == size:
         fs.truncate(file, len(data))
-    _ensure_mode(fs, file, mode)
+    _ensure_mode(fs, file, mode)  # Again, because a write clears setuid and setgid.
 
 
 def _open_to_write(site: Site, step: Step, mode: int) -> Handle:
