@@ -57,6 +57,15 @@ def test_a_half_removed_folder_with_somebodys_work_in_it_is_set_aside(name):
     assert OtherProgram(fs).read(f"{kept}/{name}") == b"theirs"
 
 
+def test_finish_sets_aside_a_deleted_folder_in_which_somebody_had_changed_a_mode():
+    fs = killed("deleted folder", calls("exchange", "a"))
+    OtherProgram(fs).append("/work/a", b"theirs")
+    OtherProgram(fs).chmod("/work/d/c", 0o600)
+    resolve(fs, "finish")
+    (kept,) = status(fs).preserved
+    assert tree(fs.disk.cached)[f"{kept}/c"].mode & 0o777 == 0o600
+
+
 def test_a_rollback_leaves_alone_a_file_that_it_had_not_yet_written_in_place():
     fs, _, error = run(
         "in place, unwritable folder",

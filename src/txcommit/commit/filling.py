@@ -67,7 +67,7 @@ class Filler:
         step = Step(commit_id, index, change.path, parent, name, place, old, validated=stat)
         if change.old is not None and change.old.kind == "folder":
             self._check_removable(change.path, change.old, top=True)
-            step.inventory = inventory.of_original(change.old)
+            step.inventory = b"".join(inventory.of_original(change.old))
         return step
 
     def _check_removable(self, path: str, entry: Entry, *, top: bool = False) -> None:

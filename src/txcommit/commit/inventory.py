@@ -10,19 +10,20 @@ from stat import S_ISDIR
 from xxhash import xxh3_64_digest
 
 from txcommit.commit.files import Closing
-from txcommit.commit.fingerprint import observe, version_in
+from txcommit.commit.fingerprint import observe, of_entry, version_in
 from txcommit.commit.plan import Entry
 from txcommit.fs import FileSystem, Handle
 
 _ITEM_BYTES = 8
 
 
-def of_original(folder: Entry) -> bytes:
-    return b"".join(_items(folder, ""))
+def of_original(folder: Entry, path: str = "") -> Iterator[bytes]:
+    for name, child in (folder.children or {}).items():
+        yield _item(f"{path}/{name}", "/" if child.kind == "folder" else of_entry(child))
+        yield from of_original(child, f"{path}/{name}")
 
 
 def of_new(path: str, children: Iterable[tuple[str, str]]) -> bytes:
-    """With each file's mode: only a rollback's look can show that somebody has changed it."""
     return b"".join(
         _item(f"{path}/{name}", "/" if fingerprint[0] == "d" else fingerprint)
         for name, fingerprint in children
@@ -30,7 +31,7 @@ def of_new(path: str, children: Iterable[tuple[str, str]]) -> bytes:
 
 
 def holds_only(fs: FileSystem, parent: Handle, name: str, inventory: bytes) -> bool:
-    """Whether all that is in this folder is listed."""
+    """Whether all that is in this folder is listed. A record may give a hash without the mode."""
     items = {inventory[at : at + _ITEM_BYTES] for at in range(0, len(inventory), _ITEM_BYTES)}
     return bool(items) and all(
         _item(path, fingerprint) in items or _item(path, version_in(fingerprint)) in items
@@ -38,14 +39,8 @@ def holds_only(fs: FileSystem, parent: Handle, name: str, inventory: bytes) -> b
     )
 
 
-def _item(path: str, version: str) -> bytes:
-    return xxh3_64_digest(os.fsencode(f"{path}\0{version}"))
-
-
-def _items(folder: Entry, path: str) -> Iterator[bytes]:
-    for name, child in (folder.children or {}).items():
-        yield _item(f"{path}/{name}", "/" if child.kind == "folder" else child.version)
-        yield from _items(child, f"{path}/{name}")
+def _item(path: str, content: str) -> bytes:
+    return xxh3_64_digest(os.fsencode(f"{path}\0{content}"))
 
 
 def _found(fs: FileSystem, parent: Handle, name: str, path: str) -> Iterator[tuple[str, str]]:

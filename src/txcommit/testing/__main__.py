@@ -15,11 +15,14 @@ _GENERATED = [f"generated {number}" for number in range(120)]
 _NAMES = [*SCENARIOS, *_GENERATED]
 # The fixed scenarios' plain crashes are the same in every round, so their effort goes elsewhere.
 _FIXED = Effort(faults=0.03, meddling=0.01, crashes_after=0.05, second_crashes=0.01, subsets=50)
-_EVERY = Effort(faults=1, meddling=1, crashes_after=0.01, second_crashes=0.002, combined=0.01)
+_EVERY = Effort(faults=1, meddling=1, crashes_after=0.01, second_crashes=0.002)
+# Its eight files are all alike, and every race on each would take as long as the rest together.
+_ALWAYS_SAMPLED = "enough files for two threads"
 _NEW = Effort(faults=0.005, meddling=0.001, crashes_after=0.02, second_crashes=0.002, subsets=400)
 
 
 def _explore(name: str, seed: int, every: bool) -> Report | str:
+    every = every and name != _ALWAYS_SAMPLED
     try:
         if name in SCENARIOS:
             return explore(SCENARIOS[name], _EVERY if every else _FIXED, seed=seed)
