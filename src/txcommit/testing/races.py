@@ -48,16 +48,17 @@ class Races:
         self._effort = trials.effort
         self._examiner = trials.examiner
         self._meddlings = list(self._all_meddlings())
+        self._after_a_crash = [it for it in self._meddlings if it.kind not in _NEED_A_LIVE_COMMIT]
         self._firsts, self._steps = self._first_steps()
         self._usual_locks = _locks_in(self._steps)
 
     def run(self, kills: list[Moment]) -> None:
-        self._between_steps(self._firsts, self._steps)
+        self._between_steps()
         self._after_crashes(kills)
         if self._effort.combined:
             self._in_recoveries(kills)
             if self._effort.faults:
-                self._after_faults(self._firsts, self._steps)
+                self._after_faults()
 
     def _all_meddlings(self) -> Iterator[Meddling]:
         start, changed = self._trials.start, self._trials.changed
@@ -107,13 +108,13 @@ class Races:
 
     # In a commit.
 
-    def _between_steps(self, first_steps: dict[str, int], steps: list[Step]) -> None:
+    def _between_steps(self) -> None:
         for path in self._scenario.relies_on:
             for kind in _STALING:
-                self._before(steps[first_steps[path]], Meddling(kind, path), is_first=True)
+                self._before(self._steps[self._firsts[path]], Meddling(kind, path), is_first=True)
         for meddling in self._meddlings:
-            first = first_steps[meddling.path]
-            for step in steps[first:]:
+            first = self._firsts[meddling.path]
+            for step in self._steps[first:]:
                 self._before(step, meddling, is_first=step.number == first)
 
     def _before(self, step: Step, meddling: Meddling, *, is_first: bool) -> None:
@@ -136,16 +137,16 @@ class Races:
             if self._examiner.tries(event := f"then {kind!r} at {step}", self._effort.combined):
                 self._race(meddling, number, known.then(event), Fault(kind, step.number))
 
-    def _after_faults(self, first_steps: dict[str, int], steps: list[Step]) -> None:
+    def _after_faults(self) -> None:
         trials = self._trials
-        for failing in filter(_acts, steps):
+        for failing in filter(_acts, self._steps):
             fault, failed = Fault("once", failing.number), f"an error at {failing}"
             if not self._examiner.tries(failed, self._effort.combined * 20):
                 continue
             rest = trials.steps_of(self._scenario.action, trials.start, fault)[fault.number + 1 :]
             for step, meddling in product(filter(_acts, rest), self._meddlings):
                 event = f"then before {step}, {meddling}"
-                seen = step.number >= first_steps[meddling.path]
+                seen = step.number >= self._firsts[meddling.path]
                 if seen and self._examiner.tries(event, self._effort.combined * 5):
                     self._race(meddling, step.number, trials.known.then(failed).then(event), fault)
 
@@ -193,14 +194,13 @@ class Races:
     # After a crash.
 
     def _after_crashes(self, kills: list[Moment]) -> None:
-        meddlings = [each for each in self._meddlings if each.kind not in _NEED_A_LIVE_COMMIT]
         for fs, when in kills:
             crashes = {f"killed {when}": fs}
             if "folder_sync" not in fs.platform.lacks:
                 crashes[f"power cut {when}, keeping names"] = names_only(fs).of(fs)
                 cut = random_cut(fs, self._trials.random)
                 crashes[f"power cut {when}, at random {cut}"] = cut.of(fs)
-            for (crash, crashed), meddling in product(crashes.items(), meddlings):
+            for (crash, crashed), meddling in product(crashes.items(), self._after_a_crash):
                 event = f"{crash}, then {meddling}"
                 if self._examiner.tries(event, self._effort.meddling):
                     known = self._trials.known.then(event)
@@ -241,13 +241,12 @@ class Races:
 
     def _in_recoveries(self, kills: list[Moment]) -> None:
         trials = self._trials
-        meddlings = [each for each in self._meddlings if each.kind not in _NEED_A_LIVE_COMMIT]
         for fs, when in kills:
             killed = f"killed {when}, and recovery was raced"
             if not self._examiner.tries(killed, self._effort.combined * 20):
                 continue
             steps = trials.steps_of(trials.restart, fs)
-            for step, meddling in product(filter(_acts, steps), meddlings):
+            for step, meddling in product(filter(_acts, steps), self._after_a_crash):
                 event = f"in recovery before {step}, {meddling}"
                 if self._examiner.tries(event, self._effort.combined * 5):
                     known = replace(trials.known.then(killed).then(event), meddling=meddling)
