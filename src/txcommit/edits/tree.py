@@ -46,8 +46,17 @@ class Tree(Protocol):
     def move(self, source: str, destination: str) -> None:
         """Move a file, link or folder with its metadata. Raises AlreadyExists."""
 
+    def copy(self, source: str, destination: str) -> None:
+        """Make a new file or link like `source`, and no more open. Raises AlreadyExists."""
+
     def lift(self, path: str) -> Callable[[str], None]:
         """Half a move: take a file or link away. The result puts it down, once, at a free path."""
 
     def prune(self, path: str) -> None:
         """Delete the folders above the deleted or moved `path` that are now empty, as git does."""
+
+    def repository_prefix(self) -> str:
+        """The workspace's path from the top of its git checkout, such as `src/app`.
+
+        It has no slash at either end, and is empty at the top or outside any checkout.
+        """

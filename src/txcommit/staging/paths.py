@@ -3,6 +3,7 @@
 import os
 import re
 
+from txcommit.commit.files import folders_above
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
 from txcommit.fs import FileSystem
 
@@ -97,3 +98,11 @@ def check_recorded(fs: FileSystem, path: str) -> None:
     for name in as_text(path).split("/"):
         if name in ("", ".", "..") or fs.check_name(name):
             raise outside(path)
+
+
+def repository_prefix(fs: FileSystem, root: str) -> str:
+    """The path from the nearest folder that has a `.git` down to the root, or empty."""
+    for top in (root, *folders_above(root)):
+        if fs.exists(top.rstrip("/") + "/.git"):
+            return below(top, root) or ""
+    return ""

@@ -18,7 +18,14 @@ from txcommit.errors import (
     NotFound,
 )
 from txcommit.staging.overlay import Overlay
-from txcommit.staging.paths import MAX_DEPTH, as_text, check_names_a_file, names_in, outside
+from txcommit.staging.paths import (
+    MAX_DEPTH,
+    as_text,
+    check_names_a_file,
+    names_in,
+    outside,
+    repository_prefix,
+)
 
 _DOTS = ("", ".", "..")
 _MAX_LINKS = 40
@@ -331,6 +338,20 @@ class StagedTree:
             self._check_free(end, destination)
         self._put_down(self._take(start, whole=False), end, destination)
 
+    def copy(self, source: str, destination: str) -> None:
+        check_names_a_file(destination)
+        start = self.locate(source, follow=False)
+        entry = self.existing(start, source)
+        if entry.kind != "link":
+            self.file(start, source)
+        end = self.locate(destination, follow=False, writing=True)
+        self._check_free(end, destination)
+        metadata = entry.metadata
+        if entry.kind == "file" and entry.origin is not None:
+            metadata = self._snapshot.metadata(entry.origin)
+        self.put(end, structs.replace(entry, origin=None, links=1, metadata=metadata))
+        self.check_link(end)
+
     def lift(self, path: str) -> Callable[[str], None]:
         taken = self._take(self._movable(path), whole=False)
         return lambda to: self._put_down(taken, self.locate(to, follow=False, writing=True), to)
@@ -379,3 +400,6 @@ class StagedTree:
                     return
                 self.put(folder, None)
             folder = split(folder)[0]
+
+    def repository_prefix(self) -> str:
+        return repository_prefix(self._snapshot.fs, self._snapshot.root)
