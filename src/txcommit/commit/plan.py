@@ -29,6 +29,11 @@ class Entry(Struct, frozen=True, gc=False):
     """Filled in only for a folder that a `Change` creates or removes whole."""
     metadata: Metadata | None = None
     """Stands in for `origin` for what takes over from a deleted file or folder."""
+    size: int = -1
+    """The length of a file whose bytes were left on disk. Its `data` is then empty, and its
+    `version` is true. Such a file is only moved or deleted. -1 where `data` is the content."""
+    copy_of: str | None = None
+    """For a copy: the path on disk of the file whose permissions it took."""
 
 
 class Change(Struct, gc=False):
@@ -56,6 +61,13 @@ class Summary(Struct):
     """Each with its mode."""
     metadata: Mapping[str, Metadata] = {}
     """In the history alone: of the files and folders that the commit did away with."""
+    folders_moved: Mapping[str, str] = {}
+    """For each of `folders_created` that a move made, the path that it came from."""
+    files_kept: list[str] = []
+    """Files and links that are unchanged although the folder that holds them is replaced."""
+    folders_above: Mapping[str, Entry] = {}
+    """The folders that stay above what is deleted or moved, with their modes and metadata.
+    A revert makes them again if they have gone since. Empty in a preview."""
 
 
 class Plan(Struct):
