@@ -60,12 +60,18 @@ class PackedMetadata(Struct, array_like=True):
         if any(0 in name for name in self.attributes):
             raise ValueError("an attribute's name holds a NUL")
 
+    def unpacked(self) -> Metadata:
+        return Metadata(self.uid, self.gid, self.attributes)
+
 
 class Pack(Struct):
     files: list[PackedFile]
     folders_created: list[bytes]
     folders_deleted: list[tuple[bytes, Mode]]
     metadata: list[PackedMetadata]
+    folders_moved: dict[bytes, bytes] = {}
+    files_kept: list[bytes] = []
+    folders_above: list[tuple[Mode, PackedMetadata]] = []
 
 
 _PACK_OR_NONE = cast(type[Pack | None], Pack | None)
@@ -109,6 +115,13 @@ def encode_pack(
         [os.fsencode(path) for path in summary.folders_created],
         [(os.fsencode(path), mode) for path, mode in summary.folders_deleted],
         [PackedMetadata(os.fsencode(path), *each) for path, each in metadata.items()],
+        {os.fsencode(path): os.fsencode(origin) for path, origin in summary.folders_moved.items()},
+        [os.fsencode(path) for path in summary.files_kept],
+        [
+            (folder.mode, PackedMetadata(os.fsencode(path), *folder.metadata))
+            for path, folder in summary.folders_above.items()
+            if folder.mode is not None and folder.metadata is not None
+        ],
     )
     parts = [_record(heading), _record(pack), *contents]
     if sum(map(len, parts)) <= max_bytes:
@@ -164,8 +177,11 @@ class PackReader:
             ],
             [os.fsdecode(path) for path in pack.folders_created],
             [(os.fsdecode(path), mode) for path, mode in pack.folders_deleted],
+            {os.fsdecode(each.path): each.unpacked() for each in pack.metadata},
+            {os.fsdecode(path): os.fsdecode(origin) for path, origin in pack.folders_moved.items()},
+            [os.fsdecode(path) for path in pack.files_kept],
             {
-                os.fsdecode(each.path): Metadata(each.uid, each.gid, each.attributes)
-                for each in pack.metadata
+                os.fsdecode(each.path): Entry("folder", mode, metadata=each.unpacked())
+                for mode, each in pack.folders_above
             },
         )
