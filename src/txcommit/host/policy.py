@@ -1,8 +1,11 @@
 """What a host may touch."""
 
+import os
 import re
+import threading
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 from msgspec import Struct
@@ -108,6 +111,16 @@ class WorkspaceRules:
         self._sealed = self._hidden + self._inside(root, policy.protect_always)
         self._last_cleared: str | None = None
         self._known: dict[str, tuple[str, bool]] = {}
+        self._mutexes: dict[int, threading.RLock] = {}
+        self.ambiguous: set[str] = set()
+        """The files that this reader has met in more than one state, being absent among them."""
+
+    def in_step(self) -> AbstractContextManager[object]:
+        """Held from reading or changing files until that is noted, so the two always agree."""
+        if not self.require_read:
+            return nullcontext()
+        # A forked child must not wait for a thread of its parent.
+        return self._mutexes.setdefault(os.getpid(), threading.RLock())
 
     @staticmethod
     def _inside(root: str, paths: Sequence[str]) -> tuple[str, ...]:
@@ -165,11 +178,22 @@ class WorkspaceRules:
 
     def note_read(self, path: str, version: str, whole: bool) -> None:
         if self._policy.require_read:
+            if self._known.get(path, (version,))[0] != version:
+                self.ambiguous.add(path)
             self._known[path] = version, whole or self._known.get(path) == (version, True)
+
+    def note_shown(self, path: str, version: str) -> None:
+        with self.in_step():
+            # A commit since the read has made this version an old one.
+            if self._known.get(path, (version,))[0] == version:
+                self.note_read(path, version, True)
 
     def note_commit(self, files: Sequence[tuple[str, str, str | None, str]]) -> None:
         """Each is a path, its version now, and the path and version that it was made from."""
         if self._policy.require_read:
+            self.ambiguous.update(
+                path for path, version, source, was in files if (source, was) != (path, version)
+            )
             # After a merge the file holds lines that this reader has not seen.
             self._known.update(
                 [

@@ -1,9 +1,10 @@
 """A draft that can be committed."""
 
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
 
 from msgspec import Struct
 
@@ -14,17 +15,21 @@ from txcommit.commit.files import typed_errors
 from txcommit.commit.plan import Plan, Summary
 from txcommit.commit.records import encode_key, to_receipt
 from txcommit.errors import (
+    Conflict,
     DigestMismatch,
     InvalidEdit,
     LimitExceeded,
     NotApproved,
     TransactionClosed,
     TxCommitError,
+    ValidationFailed,
 )
+from txcommit.host.approval import Approval
+from txcommit.host.approval import Approver as Approver
 from txcommit.host.asynchronous import run_to_completion
-from txcommit.host.git_head import check_head, current_head
+from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import Policy, WorkspaceRules
-from txcommit.models import Check, CheckReport, Limits, Preview, Receipt, changed
+from txcommit.models import Check, CheckReport, Limits, Receipt, changed
 from txcommit.staging.carrying import Carrier, inverse
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise
@@ -32,12 +37,14 @@ from txcommit.staging.previewing import digest_of
 from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, request_digest
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from txcommit.checks.checker import Checker
     from txcommit.checks.evidence import Evidence
 
 MAX_KEY_CHARACTERS = 1024
 
-Approver = Callable[[Preview], bool]
+T = TypeVar("T")
 
 
 def checked_key(key: str) -> bytes:
@@ -74,15 +81,21 @@ class Context(Struct, frozen=True):
 class Transaction(Draft):
     """As a context manager it validates and commits on a clean exit, and discards otherwise."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(
+        self, context: Context, guard: HeadGuard, loop: "AbstractEventLoop | None"
+    ) -> None:
         engine = context.engine
         super().__init__(engine.fs, engine.root, context.rules, context.limits)
         self._context = context
+        self._guard = guard
+        self._loop = loop
         self._evidence: Evidence | None = None
         with typed_errors("read the git head"):
-            self._head = current_head(engine.fs, engine.root)
+            self._head = guard.look()
         self._request: Request | None = None
         self._receipt: Receipt | None = None
+        self._lost: TxCommitError | None = None
+        """How its last try lost a race, if it is to be staged again under the lock."""
 
     @property
     def receipt(self) -> Receipt | None:
@@ -132,6 +145,39 @@ class Transaction(Draft):
                 self._undone = undone
                 raise
 
+    def _may_repeat(self, error: Conflict | ValidationFailed) -> bool:
+        """Whether the commit may only have lost a race, and edits just parts of files."""
+        if error.action == "fix_edit" or error.outcome != "not_committed" or error.preserved:
+            return False
+        # A file that is deleted, moved or made anew would take the winner's change with it.
+        return bool(self._edits) and all(
+            file.old is None or (file.new and file.new.origin == file.path)
+            for file in summarise(self._tree.overlay).files
+        )
+
+    def _stage_again_after(self, error: Conflict | ValidationFailed) -> bool:
+        """Stage the same edits on the files as they are now. False if that cannot help."""
+        before = digest_of(summarise(self._tree.overlay))
+        self._stage_again(error)
+        if not self._context.gated and self._context.approve is None:
+            self._lost = error
+        # A check that went stale for another reason would only do so again.
+        return isinstance(error, Conflict) or digest_of(summarise(self._tree.overlay)) != before
+
+    def _stage_again(self, lost: TxCommitError) -> None:
+        """If it fails, nothing is staged."""
+        edits = self.edits
+        while self.undo():
+            pass
+        try:
+            with self._context.rules.in_step():
+                self._stage_parsed(edits)
+        except TxCommitError as error:
+            # The edits did fit, so what the caller must learn is that the file has changed.
+            if isinstance(lost, Conflict):
+                raise lost from error
+            raise
+
     def revert(self, receipt_id: str) -> None:
         """Stage the inverse of an earlier commit. Later edits elsewhere in its files stay."""
         history = self._context.engine.history
@@ -142,12 +188,12 @@ class Transaction(Draft):
 
     def rebase(self) -> None:
         with typed_errors("read the git head"):
-            self._check_head(None)
+            self._guard.check(self._head, None)
         super().rebase()
 
-    def _check_head(self, expected: str | None) -> None:
-        engine = self._context.engine
-        check_head(engine.fs, engine.root, self._head, expected)
+    def _asking(self, work: Callable[[Approval | None], T]) -> T:
+        approve = self._context.approve
+        return work(None) if approve is None else Approval(approve, self._loop).run(work)
 
     def validate(
         self, checks: Iterable[str] | None = None, *, key: str | None = None, fresh: bool = False
@@ -164,9 +210,14 @@ class Transaction(Draft):
         """
         if key is not None:
             checked_key(key)
-        with self._mutex:
-            self._check_open()
-            return self._runs().start(checks, key, self._refusal, fresh=fresh)
+        names = checks if checks is None or isinstance(checks, str) else list(checks)
+
+        def start(approval: Approval | None) -> CheckRun:
+            with self._mutex:
+                self._check_open()
+                return self._runs().start(names, key, partial(self._refusal, approval), fresh=fresh)
+
+        return self._asking(start)
 
     def _runs(self) -> "Evidence":
         if self._evidence is None:
@@ -180,9 +231,9 @@ class Transaction(Draft):
         with self._mutex:
             return None if self._closed else (self.revision, summarise(self._tree.overlay))
 
-    def _refusal(self, commands: tuple[Check, ...]) -> str | None:
+    def _refusal(self, approval: Approval | None, commands: tuple[Check, ...]) -> str | None:
         try:
-            self._ask(commands)
+            self._ask(approval, commands)
         except NotApproved as error:
             return error.message
         return None
@@ -207,21 +258,42 @@ class Transaction(Draft):
         `checkpoint` is called while they run and once before the commit, and may raise to stop.
         """
         if self._context.gated and self.receipt is None:
-            with self._mutex:
-                self._check_open()
-                runs = self._runs()
-                due = runs.blocking()
-                run = runs.start(due, None, self._ask, fresh=False) if due else None
+            run = self._asking(self._start_required)
             if run is not None:
                 run.wait(checkpoint=checkpoint)
         if checkpoint is not None:
             checkpoint()
         return self.commit(key=key, digest=digest, expected_head=expected_head)
 
+    def _start_required(self, approval: Approval | None) -> CheckRun | None:
+        with self._mutex:
+            self._check_open()
+            runs = self._runs()
+            due = runs.blocking()
+            return runs.start(due, None, partial(self._ask, approval), fresh=False) if due else None
+
     def commit(
         self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
     ) -> Receipt:
         """Write all that is staged, durably, or none of it. A failure keeps what is staged."""
+        return self._asking(partial(self._commit_once, key, digest, expected_head))
+
+    async def commit_async(
+        self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
+    ) -> Receipt:
+        """As `commit`, in a thread. After a cancellation, `receipt` says whether it happened."""
+        commit = partial(self._commit_once, key, digest, expected_head)
+        if (approve := self._context.approve) is None:
+            return await run_to_completion(partial(commit, None))
+        return await Approval(approve, None).run_async(commit)
+
+    def _commit_once(
+        self,
+        key: str | None,
+        digest: str | None,
+        expected_head: str | None,
+        approval: Approval | None,
+    ) -> Receipt:
         with self._mutex:
             if self.receipt is not None and key is not None and key == self.receipt.key:
                 return self.receipt
@@ -236,7 +308,7 @@ class Transaction(Draft):
             self._request = None
             try:
                 with typed_errors("commit"):
-                    return self._commit(key, digest, expected_head)
+                    return self._commit(key, digest, expected_head, approval)
             except TxCommitError as error:
                 if isinstance(key, str) and not (self._request and self._request.begun):
                     raise_refusal(self._context.engine, key, self._edits, error)
@@ -244,18 +316,18 @@ class Transaction(Draft):
             finally:
                 self._context.after_commit()
 
-    async def commit_async(
-        self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
+    def _commit(
+        self,
+        key: str | None,
+        digest: str | None,
+        expected_head: str | None,
+        approval: Approval | None,
     ) -> Receipt:
-        """As `commit`, in a thread. After a cancellation, `receipt` says whether it happened."""
-        commit = partial(self.commit, key=key, digest=digest, expected_head=expected_head)
-        return await run_to_completion(commit)
-
-    def _commit(self, key: str | None, digest: str | None, expected_head: str | None) -> Receipt:
         engine = self._context.engine
         plan = self._plan()
         assert plan.summary is not None
-        request = Request(plan, under_lock=partial(self._look_again, plan.summary, expected_head))
+        held = ExitStack() if self._context.policy.require_read else None
+        request = Request(plan, under_lock=partial(self._look_again, expected_head, held))
         if key is not None:
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
@@ -264,21 +336,27 @@ class Transaction(Draft):
                 self._receipt = to_receipt(same_request(earlier, request.digest))
                 self._close("committed")
                 return self._receipt
-        self._judge(plan, plan.summary, digest)
+        self._judge(plan, plan.summary, digest, approval)
         if plan.changes:
             self._context.before_commit()
         self._request = request
         try:
             engine.commit(request)
         finally:
-            if request.receipt is not None:
-                self._close("committed")
-                if not request.replayed:
-                    self._note_own_commit(plan.summary)
+            try:
+                if request.receipt is not None:
+                    self._close("committed")
+                    if not request.replayed:
+                        self._note_own_commit(request.plan.summary)
+            finally:
+                if held is not None:
+                    held.close()
         assert self.receipt is not None
         return self.receipt
 
-    def _judge(self, plan: Plan, summary: Summary, digest: str | None) -> None:
+    def _judge(
+        self, plan: Plan, summary: Summary, digest: str | None, approval: Approval | None
+    ) -> None:
         if digest is not None and digest != digest_of(summary):
             raise DigestMismatch(
                 "What is staged is not what was previewed. Nothing was committed. Preview again."
@@ -286,39 +364,36 @@ class Transaction(Draft):
         check_writable(summary)
         self._require_passes(summary)
         if plan.changes or plan.respellings:
-            self._ask()
+            self._ask(approval)
 
     def _require_passes(self, summary: Summary) -> None:
         if self._context.gated:
             self._runs().require_passes(self.revision, summary)
 
-    def _look_again(self, summary: Summary, expected_head: str | None) -> None:
-        self._check_head(expected_head)
+    def _look_again(self, expected_head: str | None, held: ExitStack | None) -> None:
+        """Under the workspace's lock. What `held` takes is kept until the commit is noted."""
+        request = self._request
+        assert request is not None
+        self._guard.check(self._head, expected_head)
+        if self._lost is not None and request.plan.changes:
+            # No other commit can come between now, so a second try does not lose again.
+            self._stage_again(self._lost)
+            request.plan = self._plan()
+            check_writable(summarise(self._tree.overlay))
+        assert request.plan.summary is not None
         # An input may have changed during the wait for the approver, or for the lock.
-        self._require_passes(summary)
+        self._require_passes(request.plan.summary)
+        if held is not None:
+            held.enter_context(self._context.rules.in_step())
 
-    def _ask(self, commands: tuple[Check, ...] = ()) -> None:
+    def _ask(self, approval: Approval | None, commands: tuple[Check, ...] = ()) -> None:
         """For leave to commit, or to run these commands: they can do all that a commit can."""
-        approve = self._context.approve
-        if approve is None:
-            return
-        preview = changed(self.preview(), commands=commands) if commands else self.preview()
-        paths = [file.path for file in preview.files]
-        result = "No command was run." if commands else "Nothing was committed."
-        try:
-            answer = approve(preview)
-        except Exception as error:
-            raise NotApproved(
-                f"The approver failed with {error!r}. {result}", paths=paths
-            ) from error
-        # Not merely true: a coroutine that nobody awaited is true too.
-        if answer is not True:
-            raise NotApproved(f"The change was not approved. {result}", paths=paths)
-        if self.preview().digest != preview.digest:
-            raise DigestMismatch(f"The transaction changed while it was being approved. {result}")
+        if approval is not None:
+            preview = changed(self.preview(), commands=commands) if commands else self.preview()
+            approval.require(preview, self.preview)
 
-    def _note_own_commit(self, summary: Summary) -> None:
-        if self._context.policy.require_read:
+    def _note_own_commit(self, summary: Summary | None) -> None:
+        if self._context.policy.require_read and summary is not None:
             self._context.rules.note_commit(
                 [
                     (file.path, new.version, new.origin, file.old.version if file.old else "")

@@ -1,21 +1,31 @@
 """One reader's view of one folder under a host."""
 
+import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
+from functools import partial
 
 from txcommit.checks.run import Checkpoint, CheckRun
 from txcommit.commit import inquiry
 from txcommit.commit.engine import same_request
 from txcommit.commit.files import typed_errors
 from txcommit.commit.records import KeyRecord, to_receipt
-from txcommit.errors import InvalidEdit, TxCommitError
+from txcommit.errors import Conflict, InvalidEdit, TxCommitError, ValidationFailed
+from txcommit.host.asynchronous import running_loop
+from txcommit.host.git_head import HeadGuard
 from txcommit.host.transaction import Context, Transaction, checked_key, raise_refusal
+from txcommit.host.turns import Turns
 from txcommit.models import Document, HistoryLimits, Outcome, Preview, Receipt, Resolution
 from txcommit.staging.draft import Draft
 from txcommit.staging.paths import StrPath
 from txcommit.staging.previewing import make_preview
 from txcommit.staging.request import Edit, Edits, parse_edits, request_digest
+
+# These say what they expect to find, so they may be staged again after another commit.
+_REPEATABLE = frozenset({"replace", "apply_patch", "create"})
+# Only a writer that takes no turn, and is faster than the approver or checks, uses these up.
+_MAX_RETRIES = 100
 
 
 class Workspace:
@@ -29,6 +39,11 @@ class Workspace:
         self._engine = context.engine
         self._history_limits = history_limits
         self._resolve = resolve
+        with typed_errors("read the git head"):
+            self._guard = HeadGuard(context.engine.fs, context.engine.root)
+        self._loop = running_loop() if context.approve else None
+        self._turns: dict[int, Turns] = {}
+        self._transaction = Transaction
 
     @property
     def root(self) -> str:
@@ -42,15 +57,24 @@ class Workspace:
         context = self._context
         context.check_host_open()
         draft = Draft(self._engine.fs, self.root, context.rules, context.limits)
-        return draft.read(path, encoding=encoding, whole=whole)
+        with context.rules.in_step():
+            return draft.read(path, encoding=encoding, whole=whole)
 
     def note_shown(self, document: Document) -> None:
         """The reader has now seen all of a document that it read with `whole=False`."""
-        self._context.rules.note_read(document.path, document.version, True)
+        self._context.rules.note_shown(document.path, document.version)
+
+    def note_shared(self) -> None:
+        """Several readers use this object, so what one reads or commits licenses no overwrite."""
+        from txcommit.host.sharing import SharedTransaction
+
+        self._transaction = SharedTransaction
 
     def begin(self) -> Transaction:
-        self._context.check_host_open()
-        return Transaction(self._context)
+        context = self._context
+        context.check_host_open()
+        loop = running_loop() if context.approve else None
+        return self._transaction(context, self._guard, loop or self._loop)
 
     def apply(
         self,
@@ -65,23 +89,43 @@ class Workspace:
 
         A key that has committed returns its receipt. `checkpoint` may raise to stop in time.
         """
-        parsed = parse_edits(edits)
-        self._context.check_host_open()
-        self._context.policy.check_may_write()
+        context, parsed = self._context, parse_edits(edits)
+        context.check_host_open()
+        context.policy.check_may_write()
         # Either way a crash is recovered first, or the edits would meet half a commit.
         if key is None:
             with suppress(OSError, TxCommitError):
                 self._engine.recover(0)
         elif earlier := self._replay(key, parsed, wait=False):
             return earlier
+        repeatable = digest is None and all(edit["op"] in _REPEATABLE for edit in parsed)
         staged = False
         try:
             transaction = self.begin()
-            transaction._stage_parsed(parsed)
-            staged = True
-            return transaction.validate_and_commit(
-                key=key, digest=digest, expected_head=expected_head, checkpoint=checkpoint
+            commit = partial(
+                transaction.validate_and_commit,
+                key=key,
+                digest=digest,
+                expected_head=expected_head,
+                checkpoint=checkpoint,
             )
+            with ExitStack() as turn:
+                if repeatable:
+                    slow = context.gated or context.approve is not None
+                    self._queue().join(turn, checkpoint, slow=slow)
+                with context.rules.in_step():
+                    transaction._stage_parsed(parsed)
+                staged = True
+                for _ in range(_MAX_RETRIES if repeatable else 0):
+                    try:
+                        return commit()
+                    except (Conflict, ValidationFailed) as error:
+                        if not transaction._may_repeat(error):
+                            raise
+                        self._queue().join(turn, checkpoint, slow=False)
+                        if not transaction._stage_again_after(error):
+                            raise
+                return commit()
         except TxCommitError as error:
             # The edits may have failed only because another try with this key has just won.
             harmless = error.outcome == "not_committed" and not error.preserved
@@ -91,6 +135,14 @@ class Workspace:
             if key and not staged:
                 raise_refusal(self._engine, key, parsed, error)
             raise
+
+    def _queue(self) -> Turns:
+        # A forked child must not wait for a thread of its parent.
+        if (process := os.getpid()) not in self._turns:
+            checks = self._context.checker().checks if self._context.gated else ()
+            checks_s = sum(check.timeout for check in checks if check.command)
+            self._turns.setdefault(process, Turns(self._engine.waits.lock_s + checks_s))
+        return self._turns[process]
 
     def replay(self, key: str, edits: Edits) -> Receipt | None:
         """The first receipt, if this key has committed these edits. Others are `KeyReused`."""
