@@ -217,7 +217,9 @@ def test_a_missing_barrier_is_caught(name, monkeypatch):
 
 def functions_that_sync():
     package = Path(txcommit.__file__).parent
-    for source in (*package.glob("commit/*.py"), *package.glob("host/*.py")):
+    for source in package.rglob("*.py"):
+        if source.relative_to(package).parts[0] in ("fs", "testing"):
+            continue
         for top in ast.parse(source.read_text(encoding="utf-8")).body:
             is_class = isinstance(top, ast.ClassDef)
             for function in top.body if is_class else [top]:
