@@ -18,7 +18,7 @@ from state_support import (
     typed_errors_only,
 )
 
-from txcommit.commit import frames
+from txcommit.journal import frames
 from txcommit.testing import OtherProgram
 
 

@@ -19,7 +19,7 @@ import msgspec
 with atheris.instrument_imports(include=["txcommit.commit", "txcommit.host", "txcommit.staging"]):
     import txcommit
 
-from txcommit.commit import records
+from txcommit.journal import records
 from txcommit.testing import LINUX, OtherProgram, SimulatedFileSystem
 from txcommit.testing.outside import tree
 from txcommit.testing.steps import stepped

@@ -1,8 +1,8 @@
 import pytest
 
 from txcommit import RecoveryCorrupt
-from txcommit.commit import frames
-from txcommit.commit.frames import BLOCK_BYTES, Kind
+from txcommit.journal import frames
+from txcommit.journal.frames import BLOCK_BYTES, Kind
 
 SALT = b"12345678"
 PAYLOADS = [b"first", bytes(range(256)) * 6]

@@ -3,7 +3,14 @@
 from itertools import product
 from typing import get_args, get_type_hints
 
-from txcommit.commit.table import Facts, Verdict, decide, lacks_original, position, positions
+from txcommit.commit.recovery.decide import (
+    Facts,
+    Verdict,
+    decide,
+    lacks_original,
+    position,
+    positions,
+)
 
 CHOICES = [get_args(hint) or (False, True) for hint in get_type_hints(Facts).values()]
 ALL_FACTS = [Facts(*each) for each in product(*CHOICES)]

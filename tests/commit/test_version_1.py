@@ -7,9 +7,9 @@ import pytest
 
 import txcommit
 from tests.trees import plant, tree_of
-from txcommit.commit.ledger import parse
 from txcommit.fs import native
 from txcommit.host.owners import decode_owner, workspace_id
+from txcommit.journal.ledger import parse
 
 SAMPLES = Path(__file__).with_name("version_1")
 CHECKPOINT = parse((SAMPLES / "control/journal").read_bytes()).checkpoint

@@ -7,7 +7,7 @@ import pytest
 
 import txcommit
 from tests.trees import plant, tree_of
-from txcommit.commit import keys
+from txcommit.journal import keys
 
 GROW = [{"op": "replace", "path": "f", "old": "end", "new": "+end"}]
 ONCE = [{"op": "replace", "path": "f", "old": "end", "new": "done"}]

@@ -6,7 +6,7 @@ import txcommit
 from tests.faults import Meddled
 from tests.real.racing import COMMITS, COMMITTERS, WRITERS, Race
 from tests.trees import plant
-from txcommit.commit.files import Closing
+from txcommit.disk.files import Closing
 
 
 @pytest.mark.parametrize("committer", COMMITTERS)

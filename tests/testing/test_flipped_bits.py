@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 import txcommit
-from txcommit.commit import frames, records
+from txcommit.journal import frames, records
 from txcommit.testing import OtherProgram
 from txcommit.testing.catalogue import SCENARIOS, commit, write
 from txcommit.testing.crashes import Moments

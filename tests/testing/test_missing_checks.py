@@ -12,27 +12,21 @@ from tests.testing.mutants import (
     race,
     write_after,
 )
-from txcommit.commit import (
-    control,
-    engine,
-    folders,
-    in_place,
-    inquiry,
-    inventory,
-    journal,
-    landing,
-    lock,
-    protocol,
-    recorders,
-    recovery,
-    survey,
-    table,
-    tidying,
-    undoing,
-)
-from txcommit.commit.fingerprint import Seen
-from txcommit.commit.undoing import undo_all
+from txcommit.commit import cleanup as tidying
+from txcommit.commit import engine, protocol, recorders
+from txcommit.commit import rollback as undoing
+from txcommit.commit import store as control
+from txcommit.commit.recovery import decide as table
+from txcommit.commit.recovery import inspect as survey
+from txcommit.commit.recovery import outcome as inquiry
+from txcommit.commit.recovery import recover as recovery
+from txcommit.commit.rollback import undo_all
+from txcommit.commit.routes import exchange as landing
+from txcommit.commit.routes import in_place
+from txcommit.disk import folders, inventory, lock
+from txcommit.disk.fingerprint import Seen
 from txcommit.host import owners, policy, save_folder, supervision
+from txcommit.journal import file as journal
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
 from txcommit.testing.disk import Disk, Relink
 from txcommit.testing.histories import Histories

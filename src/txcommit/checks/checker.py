@@ -13,10 +13,10 @@ from txcommit.checks.inputs import Source
 from txcommit.checks.log import Log
 from txcommit.checks.process import run_command
 from txcommit.checks.run import POLL_S, Checkpoint, CheckRun, Finding, Record
-from txcommit.commit.plan import FileChange, Summary
 from txcommit.errors import LimitExceeded, NotFound, TxCommitError
 from txcommit.fs import FileSystem
 from txcommit.models import Check, CheckResult, CheckState, moment
+from txcommit.plan import FileChange, Summary
 from txcommit.staging.paths import below
 from txcommit.staging.previewing import digest_of
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from txcommit.checks.checker import Change, Checker, finding
 from txcommit.checks.run import CheckRun, Finding, Record, Revision
-from txcommit.commit.plan import Summary
 from txcommit.errors import KeyReused, LimitExceeded, NotFound, ValidationFailed
 from txcommit.models import Check, CheckReport, CheckResult
+from txcommit.plan import Summary
 from txcommit.staging.previewing import digest_of
 
 MAX_RUNS_A_TRANSACTION = 1000

@@ -15,10 +15,10 @@ from xxhash import xxh3_128
 from txcommit.checks.configuration import matcher
 from txcommit.checks.ignoring import Ignored, ask_git
 from txcommit.checks.run import Checkpoint
-from txcommit.commit.files import Closing, read_file, split_absolute
-from txcommit.commit.folders import GONE
-from txcommit.commit.plan import Entry, Summary, split
+from txcommit.disk.files import Closing, read_file, split_absolute
+from txcommit.disk.folders import GONE
 from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.plan import Entry, Summary, split
 from txcommit.staging.paths import MAX_DEPTH, below
 
 _CHUNK_BYTES = 1 << 20

@@ -16,10 +16,10 @@ from filelock import lock_descriptor
 
 from txcommit.checks.inputs import Inputs, Item, Source, unless_gone
 from txcommit.checks.run import Checkpoint
-from txcommit.commit.files import Closing
-from txcommit.commit.folders import Folders
-from txcommit.commit.plan import split
+from txcommit.disk.files import Closing
+from txcommit.disk.folders import Folders
 from txcommit.errors import IoError
+from txcommit.plan import split
 from txcommit.staging.paths import below
 
 _PREFIX = "txcommit-check-"

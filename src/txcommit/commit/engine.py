@@ -6,22 +6,17 @@ from itertools import chain
 
 from msgspec import Raw, Struct, structs
 
-from txcommit.commit.anchors import Anchors
-from txcommit.commit.attic import Attic
-from txcommit.commit.control import SLOTS, Control
-from txcommit.commit.files import remove_tree
-from txcommit.commit.folders import Folders
-from txcommit.commit.history import History
-from txcommit.commit.journal import find_key
-from txcommit.commit.ledger import Ledger
-from txcommit.commit.manifest import revalidate
 from txcommit.commit.overlap import check_overlaps
-from txcommit.commit.plan import Plan, split
+from txcommit.commit.preserved import Attic
 from txcommit.commit.protocol import Commit, settled_handles
 from txcommit.commit.recorders import SOLO_PREFIX, JournalRecorder, Witness, sweep_solo
-from txcommit.commit.records import KeyRecord, ReceiptRecord, Result, encode, encode_files
-from txcommit.commit.recovery import Guard, Recovery
-from txcommit.commit.site import Site
+from txcommit.commit.recovery.recover import Guard, Recovery
+from txcommit.commit.revalidate import revalidate
+from txcommit.commit.step import Site
+from txcommit.commit.store import SLOTS, Control
+from txcommit.disk.ancestors import Anchors
+from txcommit.disk.files import remove_tree
+from txcommit.disk.folders import Folders
 from txcommit.errors import (
     KeyReused,
     RecoveryConflict,
@@ -30,6 +25,11 @@ from txcommit.errors import (
     TxCommitError,
 )
 from txcommit.fs import FileSystem
+from txcommit.history.store import History
+from txcommit.journal.file import find_key
+from txcommit.journal.ledger import Ledger
+from txcommit.journal.records import KeyRecord, ReceiptRecord, Result, encode, encode_files
+from txcommit.plan import Plan, split
 
 LOCK_TIMEOUT_S = 10.0
 BUSY_TIMEOUT_S = 0.5

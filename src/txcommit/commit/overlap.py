@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from txcommit.commit.control import CONTROL, Control
-from txcommit.commit.files import folders_above
-from txcommit.commit.folders import Folders
-from txcommit.commit.plan import split
+from txcommit.commit.store import CONTROL, Control
+from txcommit.disk.files import folders_above
+from txcommit.disk.folders import Folders
 from txcommit.errors import RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem
+from txcommit.plan import split
 
 _PAUSE_S = 0.01
 

@@ -13,21 +13,21 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from txcommit.commit.anchors import Anchors
-from txcommit.commit.files import typed
-from txcommit.commit.filling import Filler
-from txcommit.commit.folders import GONE, Folders
-from txcommit.commit.frames import damaged
-from txcommit.commit.landing import land_all, slot_folders
-from txcommit.commit.manifest import conflict
-from txcommit.commit.plan import Change, Plan, split
+from txcommit.commit.cleanup import tidy
 from txcommit.commit.recorders import Recorder, SoloRecorder
-from txcommit.commit.records import Place
-from txcommit.commit.site import WORTH_A_THREAD, Site, Step, parents
-from txcommit.commit.tidying import tidy
-from txcommit.commit.undoing import undo_all
+from txcommit.commit.revalidate import conflict
+from txcommit.commit.rollback import undo_all
+from txcommit.commit.routes.exchange import land_all, slot_folders
+from txcommit.commit.step import WORTH_A_THREAD, Site, Step, parents
+from txcommit.commit.write_slots import Filler
+from txcommit.disk.ancestors import Anchors
+from txcommit.disk.files import typed
+from txcommit.disk.folders import GONE, Folders
 from txcommit.errors import Conflict, RecoveryCorrupt, TxCommitError
 from txcommit.fs import Handle, Stat, Work
+from txcommit.journal.frames import damaged
+from txcommit.journal.records import Place
+from txcommit.plan import Change, Plan, split
 
 _ATTEMPTS = 3
 

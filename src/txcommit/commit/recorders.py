@@ -6,15 +6,15 @@ from typing import Protocol
 
 from msgspec import structs
 
-from txcommit.commit.attic import Attic, label, unlabel
-from txcommit.commit.files import remove_tree
-from txcommit.commit.fingerprint import observe
-from txcommit.commit.frames import Kind
-from txcommit.commit.journal import Journal
-from txcommit.commit.records import Intent, Place, ReceiptRecord, Result
-from txcommit.commit.site import Site, Step, encode_steps
-from txcommit.commit.tidying import secure_siblings
+from txcommit.commit.cleanup import secure_siblings
+from txcommit.commit.preserved import Attic, label, unlabel
+from txcommit.commit.step import Site, Step, encode_steps
+from txcommit.disk.files import remove_tree
+from txcommit.disk.fingerprint import observe
 from txcommit.fs import FileSystem, Handle
+from txcommit.journal.file import Journal
+from txcommit.journal.frames import Kind
+from txcommit.journal.records import Intent, Place, ReceiptRecord, Result
 
 SOLO_PREFIX = "solo-"
 _SOLO_NAME = re.compile(r"([0-9a-f]{16})_([-0-9a-z]*)_([-0-9a-z]*)_(.*)_(\.[a-z]{3})?", re.DOTALL)

@@ -10,8 +10,8 @@ import re
 
 from msgspec import Struct
 
-from txcommit.commit.files import Closing, folders_above, read_file, split_absolute
-from txcommit.commit.folders import GONE
+from txcommit.disk.files import Closing, folders_above, read_file, split_absolute
+from txcommit.disk.folders import GONE
 from txcommit.errors import HeadMoved
 from txcommit.fs import FileSystem, Handle
 

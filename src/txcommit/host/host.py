@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from txcommit.commit.engine import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S, Waits
-from txcommit.commit.files import typed_errors
+from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     InvalidConfig,
     NotAFile,
@@ -19,11 +19,11 @@ from txcommit.errors import (
 )
 from txcommit.fs import FileSystem, native
 from txcommit.host import status
+from txcommit.host.path_guard import way_to
 from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
 from txcommit.host.state import state_directory, state_errors
 from txcommit.host.supervision import Supervisor
 from txcommit.host.transaction import Approver, Context, Transaction
-from txcommit.host.way import way_to
 from txcommit.host.workspace import Workspace
 from txcommit.models import (
     Check,

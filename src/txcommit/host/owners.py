@@ -14,20 +14,20 @@ from contextlib import suppress
 from msgspec import Struct
 from xxhash import xxh3_64_hexdigest
 
-from txcommit.commit.anchors import StateAnchors
-from txcommit.commit.files import (
+from txcommit.disk.ancestors import StateAnchors
+from txcommit.disk.files import (
     Closing,
     create_private,
     list_path,
     open_private_path,
     read_file,
 )
-from txcommit.commit.frames import damaged
-from txcommit.commit.lock import wait_for_lock
-from txcommit.commit.records import Token, seal, unseal
+from txcommit.disk.lock import wait_for_lock
 from txcommit.errors import RecoveryPending, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
 from txcommit.host.state import state_errors
+from txcommit.journal.frames import damaged
+from txcommit.journal.records import Token, seal, unseal
 
 OWNERS = "owners"
 MAX_RECORD_BYTES = 1 << 20

@@ -18,31 +18,31 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from weakref import WeakKeyDictionary
 
-from txcommit.commit.anchors import StateAnchors
-from txcommit.commit.control import PRESERVED, SLOTS
 from txcommit.commit.engine import Engine, Request, Waits, confirm
-from txcommit.commit.files import (
+from txcommit.commit.protocol import Commit, NeedsJournal
+from txcommit.commit.recorders import sweep_solo
+from txcommit.commit.recovery.outcome import unfinished
+from txcommit.commit.recovery.resolve import resolve
+from txcommit.commit.revalidate import revalidate
+from txcommit.commit.step import SIBLING_PREFIX, Site
+from txcommit.commit.store import PRESERVED, SLOTS
+from txcommit.disk.ancestors import StateAnchors
+from txcommit.disk.files import (
     Closing,
     create_private,
     list_path,
     open_private_path,
     read_file,
 )
-from txcommit.commit.folders import Folders
-from txcommit.commit.history import History
-from txcommit.commit.inquiry import unfinished
-from txcommit.commit.lock import LockFile
-from txcommit.commit.manifest import revalidate
-from txcommit.commit.plan import Plan
-from txcommit.commit.protocol import Commit, NeedsJournal
-from txcommit.commit.recorders import sweep_solo
-from txcommit.commit.records import seal
-from txcommit.commit.resolution import resolve
-from txcommit.commit.site import SIBLING_PREFIX, Site
+from txcommit.disk.folders import Folders
+from txcommit.disk.lock import LockFile
 from txcommit.errors import RecoveryConflict, RecoveryPending, TxCommitError, WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
+from txcommit.history.store import History
 from txcommit.host.owners import MAX_RECORD_BYTES, OwnerRecord, decode_owner, workspace_id
 from txcommit.host.state import state_errors
+from txcommit.journal.records import seal
+from txcommit.plan import Plan
 from txcommit.staging.paths import check_recorded
 
 SAVES = "saves"

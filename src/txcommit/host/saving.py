@@ -3,18 +3,18 @@
 from contextlib import suppress
 
 from txcommit.commit.engine import Waits
-from txcommit.commit.files import (
+from txcommit.disk.files import (
     split_absolute,
     typed_errors,
 )
-from txcommit.commit.folders import GONE
-from txcommit.commit.plan import Plan, join
+from txcommit.disk.folders import GONE
 from txcommit.errors import IoError, RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem, native
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.save_folder import SaveFolder, interrupted_saves
 from txcommit.host.state import state_directory
 from txcommit.models import Document, Limits, changed
+from txcommit.plan import Plan, join
 from txcommit.staging.draft import Content, Draft, Expected
 from txcommit.staging.paths import StrPath, as_text, check_names_a_file
 from txcommit.staging.planning import check_writable

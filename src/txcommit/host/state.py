@@ -2,7 +2,7 @@
 
 from contextlib import AbstractContextManager
 
-from txcommit.commit.files import typed_errors
+from txcommit.disk.files import typed_errors
 from txcommit.fs import FileSystem
 from txcommit.staging.paths import StrPath, as_text
 

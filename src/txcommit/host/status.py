@@ -3,11 +3,11 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from txcommit.commit.files import Closing
-from txcommit.commit.frames import FORMAT_VERSION
+from txcommit.disk.files import Closing
 from txcommit.fs import Feature, FileSystem
 from txcommit.host.owners import find_owners
 from txcommit.host.supervision import Supervisor
+from txcommit.journal.frames import FORMAT_VERSION
 from txcommit.models import PolicySummary, ServerStatus, VolumeStatus
 from txcommit.version import __version__
 

@@ -5,19 +5,19 @@ import threading
 from contextlib import suppress
 from functools import partial
 
-from txcommit.commit import inquiry
-from txcommit.commit.attic import Attic
-from txcommit.commit.control import CONTROL, PRESERVED, Control
 from txcommit.commit.engine import Engine, Waits
-from txcommit.commit.files import Closing
-from txcommit.commit.history import History
-from txcommit.commit.ledger import Ledger
-from txcommit.commit.resolution import no_such_entry, resolve
+from txcommit.commit.preserved import Attic
+from txcommit.commit.recovery import outcome as inquiry
+from txcommit.commit.recovery.resolve import no_such_entry, resolve
+from txcommit.commit.store import CONTROL, PRESERVED, Control
+from txcommit.disk.files import Closing
 from txcommit.errors import InvalidEdit, RecoveryOutsideAuthority, TxCommitError
 from txcommit.fs import FileSystem
+from txcommit.history.store import History
 from txcommit.host.owners import OWNERS, Found, Owner, find_owners, remove_dead, workspace_id
 from txcommit.host.policy import Policy, WorkspaceRules
 from txcommit.host.save_folder import SaveFolder, interrupted_saves
+from txcommit.journal.ledger import Ledger
 from txcommit.models import HistoryLimits, LiveHost, RecoveryEntry, Resolution
 from txcommit.staging.paths import check_recorded
 

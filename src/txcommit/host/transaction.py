@@ -9,11 +9,9 @@ from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
 from msgspec import Struct
 
 from txcommit.checks.run import Checkpoint, CheckRun
-from txcommit.commit import inquiry
 from txcommit.commit.engine import Engine, Request, same_request
-from txcommit.commit.files import typed_errors
-from txcommit.commit.plan import Plan, Summary
-from txcommit.commit.records import encode_key, to_receipt
+from txcommit.commit.recovery import outcome as inquiry
+from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     Conflict,
     DigestMismatch,
@@ -29,7 +27,9 @@ from txcommit.host.approval import Approver as Approver
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import Policy, WorkspaceRules
+from txcommit.journal.records import encode_key, to_receipt
 from txcommit.models import Check, CheckReport, Limits, Receipt, changed
+from txcommit.plan import Plan, Summary
 from txcommit.staging.carrying import Carrier, inverse
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise

@@ -7,15 +7,15 @@ from datetime import datetime
 from functools import partial
 
 from txcommit.checks.run import Checkpoint, CheckRun
-from txcommit.commit import inquiry
 from txcommit.commit.engine import same_request
-from txcommit.commit.files import typed_errors
-from txcommit.commit.records import KeyRecord, to_receipt
+from txcommit.commit.recovery import outcome as inquiry
+from txcommit.disk.files import typed_errors
 from txcommit.errors import Conflict, InvalidEdit, TxCommitError, ValidationFailed
 from txcommit.host.asynchronous import running_loop
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.transaction import Context, Transaction, checked_key, raise_refusal
 from txcommit.host.turns import Turns
+from txcommit.journal.records import KeyRecord, to_receipt
 from txcommit.models import Document, HistoryLimits, Outcome, Preview, Receipt, Resolution
 from txcommit.staging.draft import Draft
 from txcommit.staging.paths import StrPath

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from txcommit.commit.plan import Entry, FileChange, Summary, version_of
 from txcommit.errors import Conflict, InvalidPath
 from txcommit.models import ChangeKind
+from txcommit.plan import Entry, FileChange, Summary, version_of
 from txcommit.staging.tree import NEW_FOLDER, StagedTree
 
 _OPPOSITE: dict[ChangeKind, ChangeKind] = {"created": "deleted", "deleted": "created"}

@@ -6,8 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
-from txcommit.commit.files import typed
-from txcommit.commit.plan import Entry, Plan
+from txcommit.disk.files import typed
 from txcommit.edits import text
 from txcommit.edits.replace import replace
 from txcommit.errors import (
@@ -18,6 +17,7 @@ from txcommit.errors import (
 )
 from txcommit.fs import FileSystem
 from txcommit.models import ABSENT, Absent, Document, Limits, Preview, with_lazy
+from txcommit.plan import Entry, Plan
 from txcommit.staging.carrying import Carrier
 from txcommit.staging.dropping import drop
 from txcommit.staging.overlay import Log, Overlay

@@ -1,7 +1,7 @@
 """Forgets what is staged or known at and under a path, and at the other end of its moves."""
 
-from txcommit.commit.plan import join, split
 from txcommit.errors import InvalidEdit
+from txcommit.plan import join, split
 from txcommit.staging.overlay import UNSTAGED, Overlay
 from txcommit.staging.tree import NEW_FOLDER, StagedTree
 

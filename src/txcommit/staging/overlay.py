@@ -4,8 +4,8 @@ import enum
 
 from msgspec import Struct, structs
 
-from txcommit.commit.plan import Entry, join, split
 from txcommit.errors import LimitExceeded
+from txcommit.plan import Entry, join, split
 from txcommit.staging import delta
 from txcommit.staging.snapshot import Snapshot, check_size, check_total
 

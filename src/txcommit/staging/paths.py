@@ -3,7 +3,7 @@
 import os
 import re
 
-from txcommit.commit.files import folders_above
+from txcommit.disk.files import folders_above
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
 from txcommit.fs import FileSystem
 

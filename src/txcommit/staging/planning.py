@@ -2,9 +2,9 @@
 
 from msgspec import structs
 
-from txcommit.commit.plan import Change, Entry, FileChange, Plan, Summary, join, split
 from txcommit.errors import ReadOnlyFile
 from txcommit.models import ChangeKind
+from txcommit.plan import Change, Entry, FileChange, Plan, Summary, join, split
 from txcommit.staging.overlay import Overlay
 
 

@@ -3,8 +3,8 @@
 import hashlib
 from typing import TYPE_CHECKING
 
-from txcommit.commit.plan import Entry, FileChange, Summary
 from txcommit.models import Preview, PreviewFile, with_lazy
+from txcommit.plan import Entry, FileChange, Summary
 
 if TYPE_CHECKING:
     from txcommit.edits.diff import FileDiff

@@ -5,13 +5,13 @@ import unicodedata
 from collections.abc import Callable
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
-from txcommit.commit.files import Closing, read_metadata, typed
-from txcommit.commit.folders import GONE
-from txcommit.commit.manifest import conflict
-from txcommit.commit.plan import Entry, join, split, version_of
+from txcommit.commit.revalidate import conflict
+from txcommit.disk.files import Closing, read_metadata, typed
+from txcommit.disk.folders import GONE
 from txcommit.errors import InvalidPath, LimitExceeded
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 from txcommit.models import Limits
+from txcommit.plan import Entry, join, split, version_of
 
 _NameKey = Callable[[str], str]
 

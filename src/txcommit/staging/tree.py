@@ -7,7 +7,6 @@ from typing import Protocol
 
 from msgspec import structs
 
-from txcommit.commit.plan import Entry, join, split, version_of
 from txcommit.edits.tree import Kind
 from txcommit.errors import (
     AlreadyExists,
@@ -17,6 +16,7 @@ from txcommit.errors import (
     NotAFile,
     NotFound,
 )
+from txcommit.plan import Entry, join, split, version_of
 from txcommit.staging.overlay import Overlay
 from txcommit.staging.paths import (
     MAX_DEPTH,

@@ -4,17 +4,17 @@ from contextlib import closing, suppress
 
 from xxhash import xxh3_64_hexdigest
 
-from txcommit.commit.attic import Attic
-from txcommit.commit.control import Control, unchanged_since_ns
 from txcommit.commit.engine import Engine
-from txcommit.commit.files import Closing, typed
-from txcommit.commit.folders import Folders
-from txcommit.commit.journal import find_key, verify_keys
-from txcommit.commit.ledger import Ledger
-from txcommit.commit.records import Checkpoint, KeyRecord, encode_key, to_receipt
-from txcommit.commit.recovery import Recovery, checked_steps
-from txcommit.commit.table import Verdict
+from txcommit.commit.preserved import Attic
+from txcommit.commit.recovery.decide import Verdict
+from txcommit.commit.recovery.recover import Recovery, checked_steps
+from txcommit.commit.store import Control, unchanged_since_ns
+from txcommit.disk.files import Closing, typed
+from txcommit.disk.folders import Folders
 from txcommit.errors import IoError, RecoveryPending, TxCommitError, WorkspaceBusy
+from txcommit.journal.file import find_key, verify_keys
+from txcommit.journal.ledger import Ledger
+from txcommit.journal.records import Checkpoint, KeyRecord, encode_key, to_receipt
 from txcommit.models import Outcome, RecoveryEntry, RecoveryFile, RecoveryState, moment
 
 PRESERVED_PREFIX = "preserved-"

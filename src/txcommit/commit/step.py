@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from msgspec import Raw, Struct
 
-from txcommit.commit.attic import Attic
-from txcommit.commit.folders import Folders
-from txcommit.commit.plan import split
-from txcommit.commit.records import Place, StepRecord, decode, encode
+from txcommit.commit.preserved import Attic
+from txcommit.disk.folders import Folders
 from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.journal.records import Place, StepRecord, decode, encode
+from txcommit.plan import split
 
 SIBLING_PREFIX = ".txcommit-"
 # With fewer steps, handing work to another thread costs more than it saves.

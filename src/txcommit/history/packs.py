@@ -11,11 +11,11 @@ from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct, structs
 
-from txcommit.commit.frames import damaged
-from txcommit.commit.plan import Entry, FileChange, Summary, version_of
-from txcommit.commit.records import Count, ReceiptRecord, T, encode_files, seal, unseal
 from txcommit.fs import FileSystem, Handle, Metadata
+from txcommit.journal.frames import damaged
+from txcommit.journal.records import Count, ReceiptRecord, T, encode_files, seal, unseal
 from txcommit.models import ChangeKind
+from txcommit.plan import Entry, FileChange, Summary, version_of
 
 _LENGTH_BYTES = 4
 _EMPTY = version_of(b"")

@@ -12,8 +12,8 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from msgspec import Struct
 from xxhash import xxh3_128
 
-from txcommit.commit.plan import Entry, version_of
 from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.plan import Entry, version_of
 
 _CHUNK_BYTES = 1 << 20
 

@@ -9,9 +9,9 @@ could not tell whether the first barrier had passed.
 
 from msgspec import Struct
 
-from txcommit.commit import frames
-from txcommit.commit.frames import Frame, Kind, damaged
-from txcommit.commit.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, decode
+from txcommit.journal import frames
+from txcommit.journal.frames import Frame, Kind, damaged
+from txcommit.journal.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, decode
 
 _JOURNALS_REMEMBERED = 16
 

@@ -5,14 +5,14 @@ It may crash too, and then be resolved the other way. So no landed step may look
 
 import errno
 
-from txcommit.commit import in_place
-from txcommit.commit.fingerprint import same_file
-from txcommit.commit.landing import back_up, respell, swap_in
-from txcommit.commit.manifest import busy
-from txcommit.commit.records import Place
-from txcommit.commit.site import CAPTURED, Site, Step
-from txcommit.commit.survey import Finding, examine
-from txcommit.commit.undoing import capture, clear_captured, move_away, put_over
+from txcommit.commit.recovery.inspect import Finding, examine
+from txcommit.commit.revalidate import busy
+from txcommit.commit.rollback import capture, clear_captured, move_away, put_over
+from txcommit.commit.routes import in_place
+from txcommit.commit.routes.exchange import back_up, respell, swap_in
+from txcommit.commit.step import CAPTURED, Site, Step
+from txcommit.disk.fingerprint import same_file
+from txcommit.journal.records import Place
 
 
 def rewind(site: Site, step: Step, finding: Finding) -> None:

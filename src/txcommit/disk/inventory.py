@@ -9,10 +9,10 @@ from stat import S_ISDIR
 
 from xxhash import xxh3_64_digest
 
-from txcommit.commit.files import Closing
-from txcommit.commit.fingerprint import observe, of_entry, version_in
-from txcommit.commit.plan import Entry
+from txcommit.disk.files import Closing
+from txcommit.disk.fingerprint import observe, of_entry, version_in
 from txcommit.fs import FileSystem, Handle
+from txcommit.plan import Entry
 
 _ITEM_BYTES = 8
 

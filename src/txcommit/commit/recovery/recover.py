@@ -5,19 +5,19 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from txcommit.commit.fingerprint import version_in
-from txcommit.commit.forcing import force, rewind
-from txcommit.commit.frames import damaged
-from txcommit.commit.journal import Journal
-from txcommit.commit.landing import secure_paths, secure_slots
-from txcommit.commit.ledger import Logged
-from txcommit.commit.records import Place, Result
-from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step, decode_steps
-from txcommit.commit.survey import Finding, examine, look, recognise
-from txcommit.commit.table import Position, Verdict, decide, lacks_original, positions
-from txcommit.commit.tidying import Trust, secure_siblings, tidy
-from txcommit.commit.undoing import undo_all
+from txcommit.commit.cleanup import Trust, secure_siblings, tidy
+from txcommit.commit.recovery.decide import Position, Verdict, decide, lacks_original, positions
+from txcommit.commit.recovery.finish import force, rewind
+from txcommit.commit.recovery.inspect import Finding, examine, look, recognise
+from txcommit.commit.rollback import undo_all
+from txcommit.commit.routes.exchange import secure_paths, secure_slots
+from txcommit.commit.step import BACKUP, CAPTURED, MOVED_OUT, Site, Step, decode_steps
+from txcommit.disk.fingerprint import version_in
 from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
+from txcommit.journal.file import Journal
+from txcommit.journal.frames import damaged
+from txcommit.journal.ledger import Logged
+from txcommit.journal.records import Place, Result
 from txcommit.models import RecoveryFile
 
 Guard = Callable[[str], None]

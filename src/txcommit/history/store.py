@@ -10,21 +10,21 @@ from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
-from txcommit.commit.files import (
+from txcommit.disk.files import (
     Closing,
     list_path,
     open_private_path,
     read_metadata,
     write_private,
 )
-from txcommit.commit.folders import Folders
-from txcommit.commit.packs import Heading, PackReader, encode_pack
-from txcommit.commit.plan import Summary, split
-from txcommit.commit.records import KeyRecord, ReceiptRecord, to_receipt
-from txcommit.commit.shelf import Shelf, Stored, borrow, give_back, peek
+from txcommit.disk.folders import Folders
 from txcommit.errors import LimitExceeded, NotFound, RecoveryPending
 from txcommit.fs import FileSystem, Metadata, Work
+from txcommit.history.index import Shelf, Stored, borrow, give_back, peek
+from txcommit.history.packs import Heading, PackReader, encode_pack
+from txcommit.journal.records import KeyRecord, ReceiptRecord, to_receipt
 from txcommit.models import HistoryLimits, Receipt
+from txcommit.plan import Summary, split
 
 
 def _metadata_that_goes(folders: Folders, summary: Summary) -> dict[str, Metadata]:

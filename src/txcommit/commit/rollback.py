@@ -7,15 +7,21 @@ import errno
 from collections.abc import Sequence
 from contextlib import suppress
 
-from txcommit.commit import in_place
-from txcommit.commit.files import read_file
-from txcommit.commit.fingerprint import Seen, observe, same_file, version_in
-from txcommit.commit.landing import duplicate, respell, secure_paths, secure_slots, slot_folders
-from txcommit.commit.plan import version_of
-from txcommit.commit.records import Place
-from txcommit.commit.site import CAPTURED, SUFFIXES, Site, Step
-from txcommit.commit.survey import Finding, examine, look
-from txcommit.commit.table import has_lost_its_name
+from txcommit.commit.recovery.decide import has_lost_its_name
+from txcommit.commit.recovery.inspect import Finding, examine, look
+from txcommit.commit.routes import in_place
+from txcommit.commit.routes.exchange import (
+    duplicate,
+    respell,
+    secure_paths,
+    secure_slots,
+    slot_folders,
+)
+from txcommit.commit.step import CAPTURED, SUFFIXES, Site, Step
+from txcommit.disk.files import read_file
+from txcommit.disk.fingerprint import Seen, observe, same_file, version_in
+from txcommit.journal.records import Place
+from txcommit.plan import version_of
 
 _ATTEMPTS_AGAINST_A_RACE = 20
 _CAPTURES_AGAINST_A_RACE = 2  # Each sets a copy aside.

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
-from txcommit.commit.files import remove_tree
-from txcommit.commit.fingerprint import Seen
-from txcommit.commit.inventory import holds_only
-from txcommit.commit.records import Place
-from txcommit.commit.site import BACKUP, WORTH_A_THREAD, Site, Step, parents
-from txcommit.commit.survey import look
+from txcommit.commit.recovery.inspect import look
+from txcommit.commit.step import BACKUP, WORTH_A_THREAD, Site, Step, parents
+from txcommit.disk.files import remove_tree
+from txcommit.disk.fingerprint import Seen
+from txcommit.disk.inventory import holds_only
 from txcommit.fs import Handle
+from txcommit.journal.records import Place
 
 Trust = Literal["never_left", "check", "keep_all"]
 """`never_left`: no step was begun, so a slot is ours even if a crash has torn it."""

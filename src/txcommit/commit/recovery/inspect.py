@@ -3,11 +3,11 @@
 from stat import S_IFREG
 from typing import Literal, NamedTuple
 
-from txcommit.commit.fingerprint import NOTHING, Seen, mode_in, observe, same_file, version_in
-from txcommit.commit.in_place import identify, may_be_same
-from txcommit.commit.records import Place
-from txcommit.commit.site import BACKUP, CAPTURED, MOVED_OUT, Site, Step
-from txcommit.commit.table import Facts
+from txcommit.commit.recovery.decide import Facts
+from txcommit.commit.routes.in_place import identify, may_be_same
+from txcommit.commit.step import BACKUP, CAPTURED, MOVED_OUT, Site, Step
+from txcommit.disk.fingerprint import NOTHING, Seen, mode_in, observe, same_file, version_in
+from txcommit.journal.records import Place
 
 
 class Finding(NamedTuple):

@@ -13,13 +13,13 @@ from stat import S_ISREG
 
 from msgspec import structs
 
-from txcommit.commit import frames
-from txcommit.commit.files import Closing, open_private_folder, write_private
-from txcommit.commit.frames import BLOCK_BYTES, Frame, Kind, damaged
-from txcommit.commit.keys import KeyStore
-from txcommit.commit.ledger import Ledger, parse, remember
-from txcommit.commit.records import Checkpoint, Intent, KeyRecord, Result, encode
+from txcommit.disk.files import Closing, open_private_folder, write_private
 from txcommit.fs import FileSystem, Handle
+from txcommit.journal import frames
+from txcommit.journal.frames import BLOCK_BYTES, Frame, Kind, damaged
+from txcommit.journal.keys import KeyStore
+from txcommit.journal.ledger import Ledger, parse, remember
+from txcommit.journal.records import Checkpoint, Intent, KeyRecord, Result, encode
 
 JOURNAL = "journal"
 KEYS = "keys"

@@ -8,10 +8,10 @@ there are. Both are durable before a checkpoint names the index, and never chang
 from msgspec import Struct, structs
 from xxhash import xxh3_64_digest
 
-from txcommit.commit.files import read_file, write_private
-from txcommit.commit.frames import damaged
-from txcommit.commit.records import Checkpoint, Count, KeyRecord, T, TimeNs, Token, seal, unseal
+from txcommit.disk.files import read_file, write_private
 from txcommit.fs import FileSystem, Handle
+from txcommit.journal.frames import damaged
+from txcommit.journal.records import Checkpoint, Count, KeyRecord, T, TimeNs, Token, seal, unseal
 
 KEYS_REMEMBERED = 10_000
 _HASH_BYTES = 8

@@ -6,14 +6,15 @@ from collections.abc import Hashable, Iterator, Mapping
 from stat import S_IMODE
 from typing import NamedTuple
 
-from txcommit.commit import fingerprint, in_place, inventory
-from txcommit.commit.files import Closing, handles_under
-from txcommit.commit.manifest import conflict
-from txcommit.commit.plan import Change, Entry, join, split
-from txcommit.commit.records import Place
-from txcommit.commit.site import BACKUP, Site, Step
+from txcommit.commit.revalidate import conflict
+from txcommit.commit.routes import in_place
+from txcommit.commit.step import BACKUP, Site, Step
+from txcommit.disk import fingerprint, inventory
+from txcommit.disk.files import Closing, handles_under
 from txcommit.errors import IoError
 from txcommit.fs import Handle, Stat
+from txcommit.journal.records import Place
+from txcommit.plan import Change, Entry, join, split
 
 
 class _Ground(NamedTuple):

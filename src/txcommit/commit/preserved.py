@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from txcommit.commit.anchors import StateAnchors
-from txcommit.commit.files import (
+from txcommit.disk.ancestors import StateAnchors
+from txcommit.disk.files import (
     Closing,
     list_path,
     open_private_path,

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from stat import S_IMODE, S_ISGID, S_ISREG, S_ISUID, S_IXGRP
 
-from txcommit.commit.files import Closing, read_file
-from txcommit.commit.fingerprint import hash_file, mode_in, version_in
-from txcommit.commit.manifest import conflict
-from txcommit.commit.site import BACKUP, Site, Step
+from txcommit.commit.revalidate import conflict
+from txcommit.commit.step import BACKUP, Site, Step
+from txcommit.disk.files import Closing, read_file
+from txcommit.disk.fingerprint import hash_file, mode_in, version_in
 from txcommit.errors import ReadOnlyFile
 from txcommit.fs import FileSystem, Handle
 

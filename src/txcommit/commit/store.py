@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from stat import S_IMODE, S_ISREG
 
-from txcommit.commit.attic import Attic
-from txcommit.commit.files import (
+from txcommit.commit.preserved import Attic
+from txcommit.disk.files import (
     Closing,
     create_private,
     open_private_folder,
@@ -22,8 +22,10 @@ from txcommit.commit.files import (
     split_absolute,
     write_private,
 )
-from txcommit.commit.frames import damaged
-from txcommit.commit.journal import (
+from txcommit.disk.lock import LockFile
+from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
+from txcommit.fs import FileSystem, Handle
+from txcommit.journal.file import (
     JOURNAL,
     KEYS,
     Journal,
@@ -31,11 +33,9 @@ from txcommit.commit.journal import (
     install,
     read_image,
 )
-from txcommit.commit.ledger import Ledger, parse
-from txcommit.commit.lock import LockFile
-from txcommit.commit.records import Checkpoint
-from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
-from txcommit.fs import FileSystem, Handle
+from txcommit.journal.frames import damaged
+from txcommit.journal.ledger import Ledger, parse
+from txcommit.journal.records import Checkpoint
 
 CONTROL = ".txcommit"
 SLOTS = "slots"

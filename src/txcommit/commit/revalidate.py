@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from stat import S_IMODE, S_ISDIR
 
-from txcommit.commit.fingerprint import NOTHING, Seen, observe, of_entry, version_in
-from txcommit.commit.folders import Folders
-from txcommit.commit.plan import Change, Entry, Plan, join, split
+from txcommit.disk.fingerprint import NOTHING, Seen, observe, of_entry, version_in
+from txcommit.disk.folders import Folders
 from txcommit.errors import Conflict, FileBusy, IoError
 from txcommit.fs import Stat
+from txcommit.plan import Change, Entry, Plan, join, split
 
 _PATHS_IN_A_MESSAGE = 20
 _BUSY_PAUSE_S = 0.005

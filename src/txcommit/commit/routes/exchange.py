@@ -6,15 +6,15 @@ from contextlib import suppress
 from itertools import chain
 from stat import S_IMODE, S_ISLNK
 
-from txcommit.commit import in_place
-from txcommit.commit.files import Closing, handles_under, typed
-from txcommit.commit.fingerprint import Seen, observe
-from txcommit.commit.folders import GONE
-from txcommit.commit.manifest import busy, conflict, what_happened
-from txcommit.commit.records import Place
-from txcommit.commit.site import BACKUP, MOVED_OUT, Site, Step, parents
+from txcommit.commit.revalidate import busy, conflict, what_happened
+from txcommit.commit.routes import in_place
+from txcommit.commit.step import BACKUP, MOVED_OUT, Site, Step, parents
+from txcommit.disk.files import Closing, handles_under, typed
+from txcommit.disk.fingerprint import Seen, observe
+from txcommit.disk.folders import GONE
 from txcommit.errors import IoError
 from txcommit.fs import FileSystem, Handle
+from txcommit.journal.records import Place
 
 _COPY_BYTES = 8 << 20
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from txcommit.commit.files import Closing
+from txcommit.disk.files import Closing
 from txcommit.fs import FileSystem
 
 

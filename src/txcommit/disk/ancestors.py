@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from txcommit.commit.files import Closing, split_absolute
-from txcommit.commit.folders import Folders
-from txcommit.commit.plan import split
+from txcommit.disk.files import Closing, split_absolute
+from txcommit.disk.folders import Folders
 from txcommit.fs import FileSystem, Handle
+from txcommit.plan import split
 
 _MAX_REMEMBERED = 100_000
 _SECOND_NS = 1_000_000_000

@@ -1,10 +1,10 @@
 """Ends a recovery entry as the operator says."""
 
-from txcommit.commit.control import Control
 from txcommit.commit.engine import Engine
-from txcommit.commit.inquiry import PRESERVED_PREFIX, journal_entry_id, verify_ended
-from txcommit.commit.ledger import Ledger
+from txcommit.commit.recovery.outcome import PRESERVED_PREFIX, journal_entry_id, verify_ended
+from txcommit.commit.store import Control
 from txcommit.errors import NotFound, RecoveryPending
+from txcommit.journal.ledger import Ledger
 from txcommit.models import Resolution
 
 

@@ -4,9 +4,9 @@ import errno
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 
-from txcommit.commit.plan import split
 from txcommit.errors import Conflict
 from txcommit.fs import FileSystem, Handle
+from txcommit.plan import split
 
 # Few enough that several threads can commit under `ulimit -n 256`.
 MAX_OPEN = 8

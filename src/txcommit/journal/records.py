@@ -19,9 +19,9 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from xxhash import xxh3_64_digest
 
-from txcommit.commit.frames import FORMAT_VERSION, check_version, damaged
-from txcommit.commit.plan import FileChange
+from txcommit.journal.frames import FORMAT_VERSION, check_version, damaged
 from txcommit.models import ChangeKind, CommittedFile, Receipt, moment
+from txcommit.plan import FileChange
 
 T = TypeVar("T")
 

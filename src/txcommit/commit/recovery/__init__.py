@@ -1,0 +1,1 @@
+"""What happens after a crash: deciding, recovering, resolving and reporting."""

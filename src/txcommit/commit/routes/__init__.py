@@ -1,0 +1,1 @@
+"""The ways in which a path changes, one to a module."""

@@ -1,0 +1,1 @@
+"""Fingerprints, folder handles, barriers and small file operations on the seam."""

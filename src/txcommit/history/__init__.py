@@ -1,0 +1,1 @@
+"""Old contents, for undo."""

@@ -1,0 +1,1 @@
+"""The journal: its byte format, its file, and what its records add up to."""
