@@ -288,7 +288,7 @@ def test_many_edits_of_a_large_file_keep_no_copy_each_and_can_all_be_undone(root
         ({"file_bytes": 10}, lambda tx: tx.write("n", "é" * 6)),
         ({"file_bytes": 1}, lambda tx: tx.read("a")),
         ({"file_bytes": 10}, lambda tx: tx.replace("a", "A", "x" * 10, count="all")),
-        ({"transaction_bytes": 3}, lambda tx: tx.delete("d")),
+        ({"transaction_bytes": 1}, lambda tx: tx.read("a")),
         ({"transaction_bytes": 10}, lambda tx: [tx.write(name, "x" * 6) for name in "mn"]),
         ({"paths": 2}, lambda tx: [tx.write(name, "") for name in "lmn"]),
     ],
@@ -351,3 +351,20 @@ def test_a_second_commit_says_that_the_first_happened(tx):
     with pytest.raises(txcommit.TransactionClosed) as raised:
         tx.commit()
     assert raised.value.outcome == "committed"
+
+
+@pytest.mark.parametrize("swapped", ["above/inner", "above"])
+@pytest.mark.parametrize("target", ["moved", "nowhere"])
+@pytest.mark.parametrize(
+    "call",
+    [("read", "d/f"), ("write", "d/f", ""), ("create", "n"), ("delete", "d"), ("rebase",)],
+    ids=str,
+)
+def test_a_root_that_is_swapped_for_a_link_is_outside(root, host, swapped, target, call):
+    plant(root, {"above/inner/d/f": b"", "above/inner/d/g": b""})
+    tx = host.open(root / "above/inner").begin()
+    tx.write("d/g", "seen before the swap")
+    (root / swapped).rename(root / "moved")
+    (root / swapped).symlink_to(root / target)
+    with pytest.raises(txcommit.OutsideAuthority):
+        getattr(tx, call[0])(*call[1:])

@@ -30,10 +30,10 @@ from txcommit.host.policy import Policy, WorkspaceRules
 from txcommit.journal.records import encode_key, to_receipt
 from txcommit.models import Check, CheckReport, Limits, Receipt, changed
 from txcommit.plan import Plan, Summary
-from txcommit.staging.carrying import Carrier, inverse
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
+from txcommit.staging.reapply import revert
 from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, request_digest
 
 if TYPE_CHECKING:
@@ -183,7 +183,7 @@ class Transaction(Draft):
         history = self._context.engine.history
         self._stage(
             as_edit("revert", receipt_id=receipt_id),
-            lambda tree: Carrier(tree).carry(*inverse(history.load(receipt_id)), undoing=True),
+            lambda tree: revert(tree, history.load(receipt_id)),
         )
 
     def rebase(self) -> None:

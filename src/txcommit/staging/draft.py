@@ -18,15 +18,16 @@ from txcommit.errors import (
 from txcommit.fs import FileSystem
 from txcommit.models import ABSENT, Absent, Document, Limits, Preview, with_lazy
 from txcommit.plan import Entry, Plan
-from txcommit.staging.carrying import Carrier
-from txcommit.staging.dropping import drop
+from txcommit.staging.baseline import Baseline, file_too_large, transaction_too_large
+from txcommit.staging.drop import drop
 from txcommit.staging.overlay import Log, Overlay
 from txcommit.staging.paths import StrPath, as_text
 from txcommit.staging.planning import make_plan, summarise
 from txcommit.staging.previewing import make_preview
+from txcommit.staging.reapply import rebase
 from txcommit.staging.request import Edit, as_edit
-from txcommit.staging.snapshot import Snapshot, check_size, check_total
-from txcommit.staging.tree import Rules, StagedTree
+from txcommit.staging.resolver import Rules
+from txcommit.staging.tree import StagedTree, require_file
 
 Content = str | bytes
 Expected = str | Absent | None
@@ -42,9 +43,11 @@ def _content(data: object, what: str) -> Content:
 
 class Draft:
     def __init__(self, fs: FileSystem, root: str, rules: Rules, limits: Limits) -> None:
+        self._fs = fs
+        self._root = root
         self._limits = limits
         self._rules = rules
-        self._tree = StagedTree(Overlay(Snapshot(fs, root, limits)), rules)
+        self._tree = self._new_tree()
         self._mutex = threading.RLock()
         self._edits: list[Edit] = []
         self._done: list[Log] = []
@@ -62,6 +65,9 @@ class Draft:
     def edits(self) -> list[Edit]:
         """The staging calls so far, as data that `Workspace.apply` takes."""
         return [dict(edit) for edit in self._edits]
+
+    def _new_tree(self) -> StagedTree:
+        return StagedTree(Overlay(Baseline(self._fs, self._root, self._limits)), self._rules)
 
     def _check_open(self) -> None:
         if self._closed is not None:
@@ -94,8 +100,7 @@ class Draft:
             self._check_open()
             tree = self._tree
             try:
-                located = tree.locate(given, follow=True)
-                entry = tree.file(located, given)
+                located, entry = tree.file(given)
             except OSError as error:
                 raise typed(error, "read", given) from error
             if entry.origin is not None and (original := tree.overlay.base(entry.origin)):
@@ -119,8 +124,10 @@ class Draft:
         )
 
         def change(tree: StagedTree) -> None:
-            located = tree.locate(given, follow=True, writing=True)
-            self._write(tree, located, edit, self._expect(located, expected))
+            located, old = tree.resolve(given, writing=True)
+            if expected is not None:
+                self._expect(located, old, expected)
+            self._write(tree, located, edit, old)
 
         self._stage(edit, change)
 
@@ -146,7 +153,8 @@ class Draft:
 
     def _write(self, tree: StagedTree, path: str, edit: Edit, old: Entry | None) -> None:
         data, encoding, newline = edit["data"], edit.get("encoding"), edit.get("newline")
-        check_size(len(data), self._limits, path)
+        if len(data) > self._limits.file_bytes:
+            raise file_too_large(len(data), self._limits, path)
         if isinstance(data, str):
             like = old.data if old is not None and old.kind == "file" else None
             data = text.encode(data, like, encoding=encoding, newline=newline, path=path)
@@ -154,13 +162,11 @@ class Draft:
             raise InvalidEdit(
                 "Bytes are written exactly; encoding and newline are for text.", paths=[path]
             )
-        tree.write_at(path, edit["path"], data, whole=True)
+        tree.write_at(path, edit["path"], old, data, whole=True)
 
-    def _expect(self, path: str, expected: Expected) -> Entry | None:
+    def _expect(self, path: str, entry: Entry | None, expected: object) -> None:
         overlay = self._tree.overlay
-        entry = overlay.get(path) if path else None
-        if expected is None:
-            return entry
+        entry = entry if path else None
         if not isinstance(expected, str | Absent):
             raise InvalidEdit("expected takes a document's version, or txcommit.ABSENT.")
         wanted = expected.value if expected is ABSENT else expected
@@ -168,7 +174,7 @@ class Draft:
         moved_here = entry is not None and entry.origin not in (None, path)
         for known in (entry, overlay.base(path) if path and not moved_here else entry):
             if wanted == (known.version if known else ABSENT.value):
-                return entry
+                return
         what = "deleted" if entry is None else "created" if wanted == ABSENT.value else "modified"
         raise Conflict(
             f"{path!r} was {what} since the expected version was read. Nothing was written. "
@@ -191,36 +197,33 @@ class Draft:
         given, old, new = as_text(path), _content(old, "old"), _content(new, "new")
 
         def change(tree: StagedTree) -> None:
-            located = tree.locate(given, follow=True, writing=True)
-            self._expect(located, expected)
-            data = tree.file(located, given).data
-            tree.check_known(tree.file(located, given), whole=False)
-            self._check_growth(located, data, old, new, count, encoding)
-            data = replace(data, old, new, count=count, encoding=encoding, path=located)
-            tree.write_at(located, given, data, whole=False)
+            located, entry = tree.resolve(given, writing=True)
+            if expected is not None:
+                self._expect(located, entry, expected)
+            entry = require_file(entry, located, given)
+            tree.check_known(entry, whole=False)
+            if count != 1:
+                self._check_growth(located, entry.data, old, new, encoding)
+            data = replace(entry.data, old, new, count=count, encoding=encoding, path=located)
+            tree.write_at(located, given, entry, data, whole=False)
 
         options = {"count": count, "expected": expected, "encoding": encoding}
         self._stage(as_edit("replace", path=given, old=old, new=new, **options), change)
 
     def _check_growth(
-        self,
-        path: str,
-        data: bytes,
-        old: Content,
-        new: Content,
-        count: object,
-        encoding: str | None,
+        self, path: str, data: bytes, old: Content, new: Content, encoding: str | None
     ) -> None:
         """Refuse many long replacements before they are made."""
         growth = len(new) - len(old)
-        if count == 1 or not old or len(data) // len(old) * growth <= self._limits.file_bytes:
+        if not old or len(data) // len(old) * growth <= self._limits.file_bytes:
             return
         if isinstance(old, bytes):
             matches = data.count(old)
         else:
             decoded = text.decode(data, encoding).replace("\r\n", "\n")
             matches = decoded.count(old.replace("\r\n", "\n"))
-        check_size(len(data) + matches * growth, self._limits, path)
+        if (size := len(data) + matches * growth) > self._limits.file_bytes:
+            raise file_too_large(size, self._limits, path)
 
     def delete(self, path: StrPath, *, expected: Expected = None) -> None:
         """Delete a file, a link itself, or a folder with all that it holds."""
@@ -228,7 +231,7 @@ class Draft:
 
         def change(tree: StagedTree) -> None:
             if expected is not None:
-                self._expect(tree.locate(given, follow=True), expected)
+                self._expect(*tree.resolve(given, lookup=tree.overlay.get_if_it_fits), expected)
             tree.delete(given)
 
         self._stage(as_edit("delete", path=given, expected=expected), change)
@@ -267,7 +270,8 @@ class Draft:
         from txcommit.edits.patch import apply_patch
 
         patch = _content(patch, "A patch")
-        check_total(len(patch), self._limits, "the patch")
+        if len(patch) > self._limits.transaction_bytes:
+            raise transaction_too_large(self._limits, "the patch")
         options: dict[str, Any] = {"strip": strip, "reverse": reverse, "encoding": encoding}
         self._stage(
             as_edit("apply_patch", patch=patch, **options),
@@ -329,18 +333,9 @@ class Draft:
         """Carry the staged work over other people's changes. A Conflict changes nothing."""
         with self._mutex:
             self._check_open()
-            old = self._tree.overlay
-            summary = summarise(old)
-            overlay = Overlay(Snapshot(old.snapshot.fs, old.snapshot.root, self._limits))
-            tree = StagedTree(overlay, self._rules)
-            staged_at = partial(self._tree.locate, follow=False, lookup=old.peek)
+            tree = self._new_tree()
             try:
-                folders = {path: old.staged[staged_at(path)] for path in summary.folders_created}
-                entries = {path: entry for path, entry in folders.items() if entry}
-                Carrier(tree).carry(summary, entries, undoing=False)
-                # What was only read is relied on as it is now.
-                for path in sorted(old.read):
-                    overlay.base(path)
+                rebase(self._tree, tree)
             except OSError as error:
                 raise typed(error, "read the workspace") from error
             self._tree, self._preview = tree, None
@@ -362,17 +357,15 @@ class Draft:
 
     def _close(self, how: str) -> None:
         if self._closed is None:
-            snapshot = self._tree.overlay.snapshot
-            empty = Overlay(Snapshot(snapshot.fs, snapshot.root, self._limits))
-            self._closed, self._tree, self._preview = how, StagedTree(empty, self._rules), None
+            self._closed, self._tree, self._preview = how, self._new_tree(), None
             self._done.clear()
             self._undone.clear()
 
     def _plan(self) -> Plan:
-        """Step 1 of a commit: the host's rules once more, before any lock or record exists."""
+        """Step 1 of a commit: what to do, before any lock or record exists."""
         tree = self._tree
         for path, entry in list(tree.overlay.staged.items()):
-            self._rules.check_write(path)
+            # A later call may have changed where a link leads.
             if entry is not None and entry.kind == "link":
                 tree.check_link(path)
         return make_plan(tree.overlay)

@@ -1,7 +1,8 @@
-"""From a path as somebody gave it to names under a root. Links are `tree`'s business."""
+"""From a path as somebody gave it to names under a root. Links are the resolver's business."""
 
 import os
 import re
+from collections.abc import Iterator
 
 from txcommit.disk.files import folders_above
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
@@ -106,3 +107,9 @@ def repository_prefix(fs: FileSystem, root: str) -> str:
         if fs.exists(top.rstrip("/") + "/.git"):
             return below(top, root) or ""
     return ""
+
+
+def parents(path: str) -> Iterator[str]:
+    """The folders above a checked path, nearest first, without the root."""
+    while path := path.rpartition("/")[0]:
+        yield path

@@ -1,11 +1,14 @@
 """From staged entries to the fewest independent steps, and to the story that a preview tells."""
 
+from contextlib import suppress
+
 from msgspec import structs
 
-from txcommit.errors import ReadOnlyFile
+from txcommit.errors import Conflict, ReadOnlyFile
 from txcommit.models import ChangeKind
 from txcommit.plan import Change, Entry, FileChange, Plan, Summary, join, split
 from txcommit.staging.overlay import Overlay
+from txcommit.staging.paths import parents
 
 
 def _unchanged(path: str, old: Entry, new: Entry) -> bool:
@@ -17,20 +20,28 @@ def _unchanged(path: str, old: Entry, new: Entry) -> bool:
     )
 
 
-def _same_folder(path: str, old: Entry | None, new: Entry | None) -> bool:
-    """One that was deleted and is then needed again stays. One moved or restored there does not."""
+def is_same_folder(overlay: Overlay, path: str) -> bool:
+    """One that was deleted and is then needed again stays, unless it is to have other permissions.
+
+    One that is moved there from elsewhere does not.
+    """
+    old, new = overlay.baseline.entries[path], overlay.staged[path]
     if old is None or new is None or not old.kind == new.kind == "folder":
         return False
-    return new.origin == path or (new.origin is None and new.mode is None)
+    if new.origin is not None:
+        return new.origin == path
+    return new.mode is None or (
+        new.mode == old.mode and new.metadata == overlay.baseline.metadata(path)
+    )
 
 
 def make_plan(overlay: Overlay) -> Plan:
-    on_disk, staged = overlay.snapshot.entries, overlay.staged
+    on_disk, staged = overlay.baseline.entries, overlay.staged
     changes, settled, respellings = [], [], []
     covered: set[str] = set()
     for path in sorted(staged):
         old, new = on_disk[path], staged[path]
-        parent = split(path)[0]
+        parent = path.rpartition("/")[0]
         if parent in covered:
             covered.add(path)
             continue
@@ -39,7 +50,7 @@ def make_plan(overlay: Overlay) -> Plan:
         if old is not None and new is not None:
             if new.spelling is not None:
                 respellings.append((path, new.spelling))
-            if old.kind == "folder" and _same_folder(path, old, new):
+            if old.kind == "folder" and is_same_folder(overlay, path):
                 continue
             if old.kind != "folder" and _unchanged(path, old, new):
                 if old.kind == "file":
@@ -47,24 +58,40 @@ def make_plan(overlay: Overlay) -> Plan:
                 continue
         covered.add(path)
         target = join(parent, new.spelling) if old is None and new and new.spelling else path
-        changes.append(Change(target, _old_tree(overlay, path), _new_tree(overlay, path)))
+        if old is not None and old.kind == "folder":
+            old = _old_tree(overlay, path)
+        if new is not None and new.kind == "folder":
+            new = _new_tree(overlay, path)
+        changes.append(Change(target, old, new))
     manifest = {path: on_disk[path] for path in overlay.relied}
     implied = frozenset(
         parent
         for path, entry in manifest.items()
         if entry is None and manifest.get(parent := split(path)[0], True) is None
     )
-    listings = {path: names for path, names in overlay.snapshot.listings.items() if path in staged}
-    return Plan(
-        changes, manifest, listings, implied, settled, respellings[::-1], summarise(overlay)
-    )
+    listings = {path: names for path, names in overlay.baseline.listings.items() if path in staged}
+    summary = summarise(overlay)
+    summary.folders_above = _folders_above(overlay, summary)
+    return Plan(changes, manifest, listings, implied, settled, respellings[::-1], summary)
+
+
+def _folders_above(overlay: Overlay, summary: Summary) -> dict[str, Entry]:
+    """Read afresh: the commit does not rely on their modes, which may have changed since."""
+    gone = {path for path, _ in summary.folders_deleted}
+    left = [file.old_path or file.path for file in summary.files if file.old_path or not file.new]
+    found = {}
+    for folder in sorted({each for path in (*gone, *left) for each in parents(path)} - gone):
+        # The commit reports a folder that has gone or cannot be opened, under the lock.
+        with suppress(OSError, Conflict):
+            found[folder] = overlay.baseline.folder_now(folder)
+    return found
 
 
 def _old_tree(overlay: Overlay, path: str) -> Entry | None:
-    entry = overlay.snapshot.entries[path]
+    entry = overlay.baseline.entries[path]
     if entry is None or entry.kind != "folder":
         return entry
-    names = overlay.snapshot.listing(path)
+    names = overlay.baseline.listing(path)
     children = {name: _old_tree(overlay, join(path, name)) for name in names}
     return structs.replace(entry, children={name: each for name, each in children.items() if each})
 
@@ -81,26 +108,34 @@ def _new_tree(overlay: Overlay, path: str) -> Entry | None:
 
 
 def summarise(overlay: Overlay) -> Summary:
-    on_disk, staged = overlay.snapshot.entries, overlay.staged
-    moved_away = {new.origin for path, new in staged.items() if new and new.origin != path}
-    summary = Summary([], [], [])
-    respelled: dict[str, str] = {}
+    on_disk, staged = overlay.baseline.entries, overlay.staged
+    folders_moved: dict[str, str] = {}
+    summary = Summary([], [], [], folders_moved=folders_moved)
+    # The folders that are made, or made again, each with the spelling that it gets.
+    created: dict[str, str] = {}
     for path in sorted(staged):
         old, new = on_disk[path], staged[path]
-        parent, name = split(path)
+        parent, _, name = path.rpartition("/")
         shown = path
-        if parent in respelled or (new and new.spelling):
-            shown = join(respelled.get(parent, parent), (new and new.spelling) or name)
-            respelled[path] = shown
+        if parent in created or (new and new.spelling):
+            shown = join(created.get(parent, parent), (new and new.spelling) or name)
         was_folder = old is not None and old.kind == "folder"
-        is_folder = new is not None and new.kind == "folder"
-        stays = was_folder and shown == path and _same_folder(path, old, new)
-        if old is not None and was_folder and not stays:
+        if was_folder and shown == path and parent not in created and is_same_folder(overlay, path):
+            continue
+        if old is not None and was_folder:
             summary.folders_deleted.append((path, old.mode or 0))
-        if is_folder and not stays:
+        if new is not None and new.kind == "folder":
             summary.folders_created.append(shown)
-        old = None if was_folder or path in moved_away else old
-        summary.files += _file_changes(overlay, path, shown, old, None if is_folder else new)
+            created[path] = shown
+            if new.origin is not None:
+                folders_moved[shown] = new.origin
+            new = None
+        if was_folder or path in overlay.moved_to:
+            old = None
+        changes = _file_changes(overlay, path, shown, old, new)
+        summary.files += changes
+        if new is not None and not changes and parent in created:
+            summary.files_kept.append(path)
     return summary
 
 
@@ -110,7 +145,7 @@ def _file_changes(
     if new is None:
         return [] if old is None else [FileChange(path, "deleted", old, None)]
     if new.origin is not None and (new.origin != path or shown != path):
-        moved = FileChange(shown, "moved", overlay.snapshot.entries[new.origin], new, new.origin)
+        moved = FileChange(shown, "moved", overlay.baseline.entries[new.origin], new, new.origin)
         displaced = old is not None and new.origin != path
         return [FileChange(path, "deleted", old, None), moved] if displaced else [moved]
     if old is None:

@@ -1,7 +1,10 @@
 """What a staged revision would do: for a person to read, and as a digest for approving it."""
 
 import hashlib
+import os
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from txcommit.models import Preview, PreviewFile, with_lazy
 from txcommit.plan import Entry, FileChange, Summary
@@ -10,15 +13,35 @@ if TYPE_CHECKING:
     from txcommit.edits.diff import FileDiff
 
 
+def _is_unloaded(file: FileChange) -> bool:
+    return any(side is not None and side.size >= 0 for side in (file.old, file.new))
+
+
+def _only_moves(file: FileChange) -> bool:
+    old, new = file.old, file.new
+    if file.kind != "moved" or old is None or new is None or old.version != new.version:
+        return False
+    return _is_unloaded(file) or old.data == new.data
+
+
 def digest_of(summary: Summary) -> str:
     """SHA-256 over both sides of every change, since an approval rests on it."""
     digest = hashlib.sha256(ascii((summary.folders_created, summary.folders_deleted)).encode())
     for file in summary.files:
         sides = [side for side in (file.old, file.new) if side is not None]
-        shapes = [(side.kind, side.mode, side.executable, len(side.data)) for side in sides]
-        digest.update(ascii((file.path, file.kind, file.old_path, shapes)).encode())
-        for side in sides:
-            digest.update(side.data)
+        if _only_moves(file):
+            # The same whether or not the file was loaded. No content is shown, or written.
+            contents = [side.version.encode() for side in sides]
+        else:
+            contents = [side.data if side.size < 0 else side.version.encode() for side in sides]
+        shapes = [
+            (side.kind, side.mode, side.executable, len(content))
+            for side, content in zip(sides, contents, strict=True)
+        ]
+        unloaded = None if _only_moves(file) else [side.size for side in sides]
+        digest.update(ascii((file.path, file.kind, file.old_path, shapes, unloaded)).encode())
+        for content in contents:
+            digest.update(content)
     return digest.hexdigest()
 
 
@@ -34,14 +57,38 @@ def _diff(file: FileChange) -> "FileDiff":
     from txcommit.edits.diff import FileDiff, Side
 
     old, new = file.old, file.new
+    if old and new and _only_moves(file):
+        new = structs.replace(new, data=old.data)  # Only one of them may have been loaded.
     return FileDiff(
         Side(file.old_path or file.path, _git_mode(old), old.data) if old else None,
         Side(file.path, _git_mode(new), new.data) if new else None,
     )
 
 
+def _render(file: FileChange, diff: "FileDiff") -> bytes:
+    old, new = file.old, file.new
+    if old is None or old.size < 0 or _only_moves(file):
+        return diff.render()
+    from txcommit.edits.gitformat import NO_FILE, quote
+
+    # As git shows a file that is too large to compare.
+    before = quote(b"a/" + os.fsencode(file.old_path or file.path))
+    after = quote(b"b/" + os.fsencode(file.path))
+    lines = [
+        b"diff --git %s %s" % (before, after),
+        b"deleted file mode %o" % _git_mode(old),
+        b"Binary files %s and %s differ" % (before, NO_FILE),
+        b"The old file has %d bytes, too many to show here or to keep for undo." % old.size,
+    ]
+    # What takes its place is shown in full, since an approval rests on it.
+    created = _diff(FileChange(file.path, "created", None, new)).render() if new else b""
+    return b"\n".join([*lines, created])
+
+
 def _describe(file: FileChange, counts: tuple[int, int] | None) -> PreviewFile:
     old, new = file.old, file.new
+    if _is_unloaded(file):
+        counts = None
     shown = new or old
     replaced = old is not None and file.kind in ("modified", "mode_changed", "moved")
     same_file = old and new and (old.version, old.mode) == (new.version, new.mode)
@@ -70,4 +117,4 @@ def make_preview(summary: Summary, revision: int) -> Preview:
         digest_of(summary),
         revision,
     )
-    return with_lazy(preview, render=lambda: b"".join(diff.render() for diff in diffs))
+    return with_lazy(preview, render=lambda: b"".join(map(_render, summary.files, diffs)))

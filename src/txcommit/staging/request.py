@@ -59,13 +59,18 @@ def request_digest(edits: Iterable[Edit]) -> str:
 
 @contextmanager
 def naming(index: int) -> Iterator[None]:
+    """An error in the block is raised anew, saying which edit it belongs to."""
     try:
         yield
     except TxCommitError as error:
-        error.message = f"Edit {index}: {error.message}"
-        error.args = (error.message,)
-        error.details["index"] = index
-        raise
+        raise type(error)(
+            f"Edit {index}: {error.message}",
+            paths=error.paths,
+            outcome=error.outcome,
+            action=error.action,
+            preserved=error.preserved,
+            details={**error.details, "index": index},
+        ) from error
 
 
 def _is_plain_patch(given: object) -> bool:

@@ -1,9 +1,13 @@
 """Forgets what is staged or known at and under a path, and at the other end of its moves."""
 
+from msgspec import structs
+
 from txcommit.errors import InvalidEdit
-from txcommit.plan import join, split
+from txcommit.plan import join
 from txcommit.staging.overlay import UNSTAGED, Overlay
-from txcommit.staging.tree import NEW_FOLDER, StagedTree
+from txcommit.staging.paths import parents
+from txcommit.staging.planning import is_same_folder
+from txcommit.staging.tree import StagedTree
 
 
 def drop(tree: StagedTree, given: str) -> None:
@@ -16,25 +20,23 @@ def drop(tree: StagedTree, given: str) -> None:
         overlay.set(each, UNSTAGED)
     for each in sorted(dropped):
         _mend_parents(overlay, each, given)
-    origins = {entry.origin for entry in overlay.staged.values() if entry}
-    for each in dropped - origins:
-        overlay.release(each)
+    # Deepest first, so that a folder is released once nothing under it is relied on.
+    for each in sorted(dropped, reverse=True):
+        if each not in overlay.moved_to:
+            overlay.release(each)
 
 
 def _with_partners(overlay: Overlay, path: str) -> set[str]:
     """Half a move would lose the file or double it."""
     staged = overlay.staged
-    moved_to = {entry.origin: at for at, entry in staged.items() if entry and entry.origin}
-    prefix = join(path, "")
-    pending = [path, *(each for each in overlay.relied if each.startswith(prefix))]
+    pending = [path, *overlay.relied_under(path)]
     dropped: set[str] = set()
     while pending:
         if not (each := pending.pop()) or each in dropped:
             continue
         dropped.add(each)
         pending += [join(each, name) for name in overlay.staged_names(each)]
-        if each in moved_to:
-            pending.append(moved_to[each])
+        pending += overlay.moved_to.get(each, ())
         entry = staged.get(each)
         if entry is not None and entry.origin is not None:
             at_origin = staged.get(entry.origin)
@@ -46,19 +48,24 @@ def _with_partners(overlay: Overlay, path: str) -> set[str]:
 
 def _mend_parents(overlay: Overlay, path: str, given: str) -> None:
     """Bring back the folders of what came back, and take away those made only for what went."""
-    on_disk = overlay.snapshot.entries
+    on_disk = overlay.baseline.entries
     came_back = on_disk.get(path) is not None
-    while path := split(path)[0]:
-        entry = overlay.staged.get(path, UNSTAGED)
+    for folder in parents(path):
+        entry = overlay.staged.get(folder, UNSTAGED)
         if entry is UNSTAGED:
             continue
+        original = on_disk[folder]
         if not came_back:
-            if entry == NEW_FOLDER and on_disk[path] is None and not overlay.staged_names(path):
-                overlay.set(path, UNSTAGED)
+            is_new = entry and entry.kind == "folder" and entry.origin is None and original is None
+            if is_new and not overlay.has_staged_names(folder):
+                overlay.set(folder, UNSTAGED)
         elif entry is None:
-            overlay.set(path, UNSTAGED)
-        elif entry.kind != "folder" or entry.origin not in (None, path):
+            overlay.set(folder, UNSTAGED)
+        elif original is not None and is_same_folder(overlay, folder):
+            # It holds something that is not staged now, so it can no longer pass for a new folder.
+            overlay.set(folder, structs.replace(original, spelling=entry.spelling))
+        else:
             raise InvalidEdit(
-                f"Cannot drop {given!r} alone, because {path!r} is replaced. Drop that instead.",
-                paths=[given, path],
+                f"Cannot drop {given!r} alone, because {folder!r} is replaced. Drop that instead.",
+                paths=[given, folder],
             )
