@@ -31,7 +31,7 @@ WHOLE = BeforeValidator(_whole)
 _Path = Annotated[str, Field(description="Relative to the workspace, or absolute inside it.")]
 _Content = str | SkipJsonSchema[bytes]
 _Expected = Annotated[
-    str | None, Field(description='The version from an earlier read, or "absent".')
+    str | None, Field(description='The version from your last read or receipt, or "absent".')
 ]
 _Encoding = Annotated[
     str | None, Field(description="A Python codec, for a file that is not UTF-8 and has no BOM.")

@@ -4,16 +4,19 @@ Nobody knows which reader sent an edit. So once the readers have met a file in t
 overwrite or deletion has to show by itself which version its sender saw.
 """
 
-import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from txcommit.errors import UnreadFile
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import WorkspaceRules
 from txcommit.host.transaction import Context, Transaction
+from txcommit.plan import Entry
 from txcommit.staging.request import Edit
 from txcommit.staging.tree import StagedTree
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 
 class _SenderRules:
@@ -29,7 +32,8 @@ class _SenderRules:
 
     def note_read(self, path: str, version: str, whole: bool) -> None:
         self._rules.note_read(path, version, whole)
-        self.seen.add((path, version))
+        if whole:
+            self.seen.add((path, version))
 
     def check_known(self, path: str, version: str, whole: bool) -> None:
         self._rules.check_known(path, version, whole)
@@ -37,43 +41,65 @@ class _SenderRules:
 
 
 class SharedTransaction(Transaction):
-    def __init__(self, context: Context, guard: HeadGuard, loop: Any) -> None:
+    def __init__(
+        self, context: Context, guard: HeadGuard, loop: "AbstractEventLoop | None"
+    ) -> None:
         super().__init__(context, guard, loop)
         self._sender = self._rules = self._tree.rules = _SenderRules(context.rules)
 
     def _stage(self, edit: Edit, change: Callable[[StagedTree], None]) -> None:
         def checked(tree: StagedTree) -> None:
-            sender, ambiguous = self._sender, self._context.rules.ambiguous
-            sender.touched.clear()
+            self._sender.touched.clear()
             change(tree)
-            unproven = []
-            for path, version, whole in sender.touched:
-                if edit.get("expected"):
-                    sender.seen.add((path, version))
-                elif whole and path in ambiguous and (path, version) not in sender.seen:
-                    original = tree.overlay.base(path)
-                    if not (original and _quotes(edit.get("patch", b""), original.data)):
-                        unproven.append(path)
-            if unproven:
-                raise _ambiguous(edit, list(dict.fromkeys(unproven)))
+            if edit.get("expected"):
+                self._sender.seen.update(each[:2] for each in self._sender.touched)
+            elif unproven := self._unproven(edit, tree):
+                raise _ambiguous(edit, unproven)
 
         super()._stage(edit, checked)
 
+    def _unproven(self, edit: Edit, tree: StagedTree) -> list[str]:
+        """The files that the edit replaces whole, although its sender may know an older one."""
+        ambiguous, sender = self._context.rules.ambiguous, self._sender
+        # The name that the sender knew may have become a link to another file.
+        renamed = edit["op"] == "write" and tree.locate(edit["path"], follow=False) in ambiguous
+        empties = edit["op"] == "apply_workspace_edit" and _creates_over(edit["edit"])
+        paths = dict.fromkeys(
+            path
+            for path, version, whole in sender.touched
+            if (whole or empties)
+            and (renamed or path in ambiguous)
+            and (path, version) not in sender.seen
+        )
+        if not paths or "patch" not in edit:
+            return list(paths)
+        patch = edit["patch"]
+        if isinstance(patch, str):
+            patch = patch.encode("utf-8", "surrogatepass")
+        patch = b"\n".join(patch.splitlines())
+        return [path for path in paths if not _quotes(patch, tree.overlay.base(path))]
 
-def _quotes(patch: str | bytes, data: bytes) -> bool:
+
+def _creates_over(workspace_edit: Edit) -> bool:
+    return any(
+        step.get("kind") == "create" and (step.get("options") or {}).get("overwrite")
+        for step in workspace_edit.get("documentChanges") or ()
+    )
+
+
+def _quotes(patch: bytes, file: Entry | None) -> bool:
     """Whether the patch spells out all the lines that it deletes, as a unified diff does."""
-    lines = b"\n".join(b"-" + line for line in data.splitlines())
-    return bool(patch) and b"\n" + lines in b"\n".join(os.fsencode(patch).splitlines())
+    return file is None or b"".join(b"\n-" + line for line in file.data.splitlines()) in patch
 
 
 def _ambiguous(edit: Edit, paths: list[str]) -> UnreadFile:
     advice = "Pass `expected`"
     if edit["op"] != "write":
-        advice = "Delete each such file with a `delete` edit of its own, and pass `expected`"
+        advice = "Give each such file a `delete` edit of its own first, and pass `expected`"
     return UnreadFile(
         f"{paths[0]!r} has changed during this session, perhaps in another conversation, and this "
         f"edit does not say which version it replaces. Nothing was written. {advice}: the version "
-        "that your own last read of the file, or your own receipt, gave.",
+        "from your own last read_file of it, or from your own receipt.",
         paths=paths,
         action="fix_edit",
     )

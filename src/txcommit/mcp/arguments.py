@@ -71,7 +71,8 @@ class Committing(Strict):
 
 class CommitFiles(Committing):
     """Change any number of files in one durable step: all of them, or none. Required checks run
-    first. This is the usual way to edit. Read the files beforehand, and pass a key."""
+    first. This is the usual way to edit. Read the files beforehand, and pass a key. To overwrite
+    or delete a file, pass `expected`: its version from your read_file or your last receipt."""
 
     edits: _Edits
 
@@ -99,7 +100,8 @@ class TransactionStart(Strict):
 
 
 class TransactionStage(InTransaction):
-    """Add edits to a transaction. Each is one revision; if one fails, none is added."""
+    """Add edits to a transaction. Each is one revision; if one fails, none is added. To overwrite
+    or delete a file, pass `expected`, as in commit_files."""
 
     edits: _Edits
 

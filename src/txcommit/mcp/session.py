@@ -70,6 +70,8 @@ class Session:
         if given in self._workspaces:
             return self._workspaces[given]
         opened = self.host.open(given)
+        # A client may carry any number of conversations over one connection.
+        opened.note_shared()
         return self._workspaces.setdefault(opened.root, opened)
 
     def workspace_of(self, transaction_id: str, given: str | None) -> Workspace:
