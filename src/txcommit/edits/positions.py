@@ -39,6 +39,7 @@ class TextEdit(Struct, rename="camel"):
 
 def apply_text_edits(file: TextFile, edits: Sequence[TextEdit], position_encoding: str) -> bytes:
     """Every range refers to the file as it is now. Insertions at one place keep their order."""
+    file.check_not_wide()
     return file.with_body(splice(file.body, _splices(file, edits, position_encoding)))
 
 
@@ -57,7 +58,6 @@ def _splices(file: TextFile, edits: Sequence[TextEdit], position_encoding: str) 
                 "Give separate ranges in the text as it was before any of these edits.",
                 paths=[file.path],
             )
-        file.check_place(start)
         file.check_insertion(edit.new_text, file.body[start:end])
         new = endings.fit(file.to_body(edit.new_text), start, end)
         # A server that read the file with its endings translated puts back each CR, as Jedi does.
@@ -101,8 +101,13 @@ class _Cursor:
         # One character more than is needed, so that the cut cannot split any that counts.
         stop = min(self._offset + (units + 1) * _MAX_CHARACTER_BYTES, line_end)
         ahead = body[self._offset : stop]
-        if ahead.isascii():
+        if ahead[:units].isascii():
             self._offset += min(units, len(ahead))
+        elif self._file.is_unknown:
+            # In any encoding a byte is at most one unit, or three once it is turned into UTF-8.
+            if units < (line_end - self._offset) * (3 if self._encoding == "utf-8" else 1):
+                raise self._file.needs_encoding(f"where position {position} is")
+            self._offset = line_end
         else:
             text, _ = codecs.utf_8_decode(ahead, self._file.body_errors, stop == line_end)
             self._offset += self._span(text, position)

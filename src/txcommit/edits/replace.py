@@ -7,7 +7,7 @@ from txcommit.edits.endings import CR, CRLF, LF, Endings, sole_ending, with_endi
 from txcommit.edits.gitformat import is_binary
 from txcommit.edits.mismatch import ambiguous, listed, no_match
 from txcommit.edits.text import MARK, Splice, TextFile, splice
-from txcommit.errors import InvalidEdit, NoMatch
+from txcommit.errors import EncodingError, InvalidEdit, NoMatch
 
 _SUBJECT = "The text to replace"
 
@@ -32,7 +32,14 @@ def replace(
     if isinstance(old, str) and isinstance(new, str):
         return file.with_body(_replace_text(file, old, new, count))
     if isinstance(old, str):
-        old = file.encode(old)
+        wanted, old = file.to_body(old), file.encode(old)
+        _check_characters(file, file.body, wanted, "")
+        if old and data.count(old) > file.body.count(wanted):
+            raise EncodingError(
+                f"{_SUBJECT} has bytes that are also part of other characters in {path!r}. Give "
+                "old and new both as text, or both as bytes.",
+                paths=[path],
+            )
     if isinstance(new, str):
         file.check_insertion(new, b"")
         new = file.encode(new)
@@ -45,27 +52,36 @@ def _replace_text(file: TextFile, old: str, new: str, count: int | str) -> bytes
     if file.mark and old.startswith(MARK) and body.startswith(file.to_body(old[1:])):
         old, new = old[1:], new.removeprefix(MARK)
     wanted, replacement = file.to_body(old), file.to_body(new)
-    file.check_insertion(new, wanted)
-    # A longer text matches in UTF-16 only if it has the NULs too.
-    if len(wanted) == 1 != len(replacement) and wanted != b"\0" and wanted in body:
-        file.check_place(body.find(wanted))
     hint = ""
     if not old.isascii() and not file.is_valid:
         hint = f"The file is not valid {file.codec}: pass its encoding=."
     elif file.codec == "utf-8" and not file.mark and is_binary(body):
         hint = "The file has NUL bytes. If it is UTF-16, pass encoding='utf-16-le' or 'utf-16-be'."
+
+    def check(searched: bytes, sought: bytes) -> None:
+        _check_characters(file, searched, sought, new)
+        _check_matches(searched, sought, count, path, hint)
+
     is_about_endings = old != new and with_ending(wanted, LF) == with_ending(replacement, LF)
     if is_about_endings or (LF not in wanted and LF not in replacement):
-        _check_matches(body, wanted, count, path, hint)
+        check(body, wanted)
         return body.replace(wanted, replacement)
     endings = Endings(body)
     if endings.sole is not None:
         wanted = with_ending(wanted, endings.sole)
-        _check_matches(body, wanted, count, path, hint)
+        check(body, wanted)
         return body.replace(wanted, with_ending(replacement, endings.sole))
     plain, wanted = with_ending(body, LF), with_ending(wanted, LF)
-    _check_matches(plain, wanted, count, path, hint)
+    check(plain, wanted)
     return splice(body, _mixed_splices(body, plain, wanted, replacement, endings))
+
+
+def _check_characters(file: TextFile, body: bytes, wanted: bytes, new: str) -> None:
+    """Refuse matches that may be none in the file's true encoding."""
+    if wanted and wanted in body:
+        file.check_insertion(new, wanted)
+        starts = _offsets(body, wanted, len(wanted))
+        file.check_cuts(body, (at for start in starts for at in (start, start + len(wanted))))
 
 
 def _mixed_splices(
