@@ -46,6 +46,19 @@ jobs:
         if: runner.os == 'Linux'
         run: sudo env "PATH=$PATH" python -m pytest -n auto ${{ matrix.folders }}
 
+  lowest:
+    name: The lowest versions of the dependencies
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: bash .ci/lowest
+
   lint:
     runs-on: ubuntu-latest
     timeout-minutes: 10
