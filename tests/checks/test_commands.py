@@ -140,6 +140,27 @@ def test_git_decides_about_tracked_files_excludes_and_nested_repositories(seen, 
     assert everything_in(root) == before
 
 
+@pytest.mark.parametrize("fault", ["missing", "failing"])
+def test_in_a_repository_no_command_passes_without_gits_answer(checked, root, monkeypatch, fault):
+    git(root, "init")
+    workspace = checked(shell("true"))
+    passed, refused = touched(workspace), touched(workspace)
+    assert passed.validate().blocking == ()
+    if fault == "missing":
+        monkeypatch.setenv("PATH", str(root / "nowhere"))
+    else:
+        plant(root, {".git/index": b"damaged"})
+    (result,) = refused.validate().results
+    assert result.state == "not_run" and "only git knows" in result.reason
+    with pytest.raises(txcommit.ValidationFailed):
+        passed.commit()
+
+
+def test_outside_a_repository_git_is_not_needed(checked, root, monkeypatch):
+    monkeypatch.setenv("PATH", str(root / "nowhere"))
+    assert touched(checked(shell("true"))).validate().blocking == ()
+
+
 def test_git_in_the_copy_finds_no_repository(checked, root, state, monkeypatch):
     git(root, "init")
     git(state.parent, "init")

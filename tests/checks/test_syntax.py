@@ -57,6 +57,24 @@ CASES = [
     ("a.json", '{"a": 1,\n"b": 2\n', '{"a": 3,\n"b": 2\n\n', None),
     ("a.json", '{"a": True,\n"b": None}', '{"a": true,\n"b": None}', None),
     ("a.json", "{'a': 1,\n\"b\": 2}", "{'a': 1,\n\"b\": [2}", 2),
+    ("a.json", JSONC, JSONC.replace("// strict", '/* a\n b */ // it\'s "new"'), None),
+    ("a.json", '{"a": [1,]}', '{"a": [1,], "b": 2,\n}', None),
+    ("a.json", '{"a": "//b"}', '{"a": "//b"\n// c\n}', 2),
+    ("package.json", "{}", '{"a": 1,}', 1),
+    ("tsconfig.json", None, '// a\n{"paths": {"@/*": ["./*/"], /* b */ },} // c', None),
+    ("web/tsconfig.app.json", "{}", codecs.BOM_UTF8 + b'{\r\n// a\r\n"b": [1,],\r\n}', None),
+    (".vscode/settings.json", "{}", '{"a": "\\\\", // b\n}', None),
+    ("tsconfig.json", JSONC, JSONC.replace("2,]", "2,,]"), 4),
+    ("tsconfig.json", JSONC, JSONC.replace("1, 2,]", ",]"), 4),
+    ("tsconfig.json", JSONC, JSONC.replace("// strict", "/* open"), 2),
+    ("tsconfig.json", JSONC, JSONC.replace("}", "// }"), 4),
+    ("tsconfig.json", None, "[1/**/2]", 1),
+    ("a.json", '{"a": 1,\n"b" 2,\n"c": 3}', '{"a": 0,\n"b" 2,\n"c": 3}', None),
+    ("a.json", '{"a": 1,\n"b" 2,\n"c": 3}', '{"a": 1,\n"b" 2,\n"c": [3}', 2),
+    ("a.py", PRINTS, PRINTS + "x = = 1\n", 81),
+    ("a.py", PRINTS, PRINTS + "x = 1\n", None),
+    ("a.py", "x = '\udce9'\n", "x = '\udce9'\ny = 1\n", None),
+    ("a.py", "x = '\udce9'\n", "x = '\udce9'\ny = = 1\n", 2),
     ("a.toml", None, codecs.BOM_UTF8 + b"[a]\r\nb = 1\r\n", None),
     ("a.toml", None, "a = 1\na = 2\n", 2),
     ("a.toml", None, "a = [\n", 2),
@@ -69,8 +87,8 @@ CASES = [
 @pytest.mark.parametrize(("path", "old", "new", "line"), CASES, ids=range(len(CASES)))
 def test_only_an_error_that_the_change_introduces_fails(checked, root, path, old, new, line):
     if old is not None:
-        plant(root, {path: old.encode()})
-    language = {"py": "python"}.get(suffix := path.lower().split(".")[1], suffix)
+        plant(root, {path: old.encode(errors="surrogateescape")})
+    language = {"py": "python"}.get(suffix := path.lower().split(".")[-1], suffix)
     tx = checked(language).begin()
     tx.write(path, new)
     (result,) = tx.validate().results

@@ -12,9 +12,12 @@ from txcommit.checks.configuration import configured, matcher
 from txcommit.checks.inputs import Source
 from txcommit.checks.log import Log
 from txcommit.checks.process import run_command
+from txcommit.checks.python_hook import Redirect
+from txcommit.checks.redirecting import prepare
 from txcommit.checks.run import POLL_S, Checkpoint, CheckRun, Finding, Record
 from txcommit.errors import LimitExceeded, NotFound, TxCommitError
 from txcommit.fs import FileSystem
+from txcommit.git import GitFailed
 from txcommit.models import Check, CheckResult, CheckState, moment
 from txcommit.plan import FileChange, Summary
 from txcommit.staging.paths import below
@@ -147,7 +150,7 @@ class Checker:
                     found = self._run(record, change, check, log, fresh)
                 except _Stopped as stopped:
                     found = finding(check, "unknown", str(stopped), log)
-                except (OSError, TxCommitError) as error:
+                except (OSError, GitFailed, TxCommitError) as error:
                     found = finding(check, "not_run", f"It could not be started: {error}", log)
                 except Exception as error:  # No caller is there to catch it.
                     found = finding(check, "unknown", f"txcommit failed with {error!r}.", log)
@@ -192,11 +195,14 @@ class Checker:
             if inputs is None:
                 passed, reason = _parse(change, check, log, checkpoint)
             else:
-                with scratch.private_folder(self._state_dir, source.root) as copy:
+                with scratch.private_folder(self._state_dir, source.root) as (copy, spare):
                     scratch.fill(copy, source, inputs, checkpoint)
-                    for remark in inputs.left_out:
-                        log.note(f"not in the copy: {remark}")
-                    exit_code = run_command(check, copy, source.root, log, checkpoint)
+                    for path, why in inputs.left_out.items():
+                        if why is not None:
+                            log.note(f"not in the copy: {path!r} {why}")
+                    redirect = Redirect(source.root, copy, inputs.left_out)
+                    words, env = prepare(check, redirect, spare)
+                    exit_code = run_command(words, env, copy, log, checkpoint)
                 seen = inputs.fingerprint()
                 passed, reason = exit_code == 0, _told(exit_code)
         result = CheckResult(
@@ -237,8 +243,10 @@ def _parse(
         if file.old and file.old.kind == "file" and covers(file.old_path or file.path):
             old_files.append(file.old.data)
         if file.new and file.new.kind == "file" and covers(file.path):
-            new_files.append((file.path, file.new.data))
-    introduced, inherited = syntax.compare(check.name, old_files, new_files, checkpoint)
+            before = file.old.data if file.old and file.old.kind == "file" else b""
+            dialect = syntax.dialect(check.name, file.path, before)
+            new_files.append((file.path, dialect, file.new.data))
+    introduced, inherited = syntax.compare(old_files, new_files, checkpoint)
     # The new errors come last, where a log's tail shows them.
     for remark, problems in ((" (it was there before)", inherited), ("", introduced)):
         for path, problem in problems:
@@ -251,6 +259,6 @@ def _parse(
         path, problem = inherited[0]
         return True, (
             f"No new error was found, but {path!r} still has an old one, at line {problem.line}. "
-            "An old error can hide new ones, so the change is not fully checked."
+            "The statement that holds an old error is not fully checked."
         )
     return True, None

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
 from pathspec import GitIgnoreSpec
 
@@ -14,7 +13,6 @@ from txcommit.models import Check
 BUILT_IN = {"python": ("*.py", "*.pyi", "*.pyw"), "json": ("*.json",), "toml": ("*.toml",)}
 
 
-@lru_cache(maxsize=256)
 def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(each.lower().removeprefix("./") for each in patterns)
 

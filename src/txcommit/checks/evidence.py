@@ -7,6 +7,7 @@ from dataclasses import replace
 from txcommit.checks.checker import Change, Checker, finding
 from txcommit.checks.run import CheckRun, Finding, Record, Revision
 from txcommit.errors import KeyReused, LimitExceeded, NotFound, ValidationFailed
+from txcommit.git import GitFailed
 from txcommit.models import Check, CheckReport, CheckResult
 from txcommit.plan import Summary
 from txcommit.staging.previewing import digest_of
@@ -36,7 +37,7 @@ class _Now:
         if scope not in self._surveys:
             try:
                 self._surveys[scope] = self.change.fingerprint(check)
-            except OSError:  # What cannot be read cannot be shown to be the same.
+            except (OSError, GitFailed):  # What cannot be read cannot be shown to be the same.
                 self._surveys[scope] = None
         return self._surveys[scope] == found.inputs
 

@@ -2,22 +2,13 @@
 
 import os
 import re
-import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-_GIT_TIMEOUT_S = 60
-# A hook that starts the host sets these, and they would lead git to the real repository.
-_REPOSITORY_VARIABLES = re.compile(
-    "GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX)"
-)
-
-
-def environment() -> dict[str, str]:
-    """The host's, without what ties a process to one git repository."""
-    return {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(k)}
+from txcommit.git import GitFailed, run_git
 
 
 @dataclass(frozen=True)
@@ -47,20 +38,18 @@ class Ignored:
 
 
 def ask_git(root: str, prefix: str) -> Ignored | None:
-    """None where there is no repository or no git, or the folder itself is ignored."""
-    # Neither setting lets a file in the workspace name a program for git to run.
-    command = ["git", "-C", f"{root}/{prefix}", "-c", "core.fsmonitor=false"]
-    command += ["-c", "safe.bareRepository=explicit", "ls-files", "-z", "--others", "--ignored"]
-    try:
-        output = subprocess.run(
-            [*command, "--exclude-standard", "--directory"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=environment(),
-            timeout=_GIT_TIMEOUT_S,
-            check=True,
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
+    """None where there is no repository, or the folder itself is ignored."""
+    folder = Path(root, prefix)
+    # A `.git` folder with no HEAD is no repository to git either.
+    marks = (each / ".git" for each in (folder, *folder.parents))
+    if not any(os.path.isfile(mark) or os.path.lexists(mark / "HEAD") for mark in marks):
         return None
-    names = os.fsdecode(output).split("\0")[:-1]
+    options = "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+    try:
+        names = run_git("-C", str(folder), "ls-files", *options).split("\0")[:-1]
+    except GitFailed as error:
+        # The .gitignore files alone would leave tracked files, such as tests, out of the copy.
+        raise GitFailed(
+            f"only git knows which files of {str(folder)!r} to copy, and {error}."
+        ) from error
     return None if "./" in names else Ignored(frozenset(prefix + name for name in names))

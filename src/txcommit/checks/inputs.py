@@ -43,8 +43,8 @@ FOLDER = Item("folder")
 @dataclass
 class Inputs:
     items: dict[str, Item] = field(default_factory=dict)
-    left_out: list[str] = field(default_factory=list)
-    """What the copy lacks although git does not ignore it, each with the reason."""
+    left_out: dict[str, str | None] = field(default_factory=dict)
+    """The files and folders that the copy lacks, with the reason unless they are ignored."""
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -104,7 +104,7 @@ class Source:
             else:
                 # A folder out there may hold the workspace, or a link back into it.
                 del inputs.items[path]
-                inputs.left_out.append(f"{path!r} is a link that leads to no file outside")
+                inputs.left_out[path] = "is a link that leads to no file outside"
 
     def _follow(self, path: str, links: dict[str, str]) -> tuple[str | None, bool]:
         """Where a link ends once the revision is applied, and whether it stayed inside."""
@@ -176,10 +176,12 @@ class _Walk:
             path = prefix + name
             try:
                 with unless_gone():
-                    if not self._source.is_sealed(path) and (stat := self._fs.stat(folder, name)):
+                    if self._source.is_sealed(path):
+                        self.inputs.left_out[path] = None
+                    elif stat := self._fs.stat(folder, name):
                         self._add(folder, name, path, stat, ignored)
             except PermissionError:
-                self.inputs.left_out.append(f"{path!r} may not be read")
+                self.inputs.left_out[path] = "may not be read"
 
     def _add(
         self, folder: Handle, name: str, path: str, stat: Stat, ignored: Ignored | None
@@ -190,11 +192,13 @@ class _Walk:
         taken = not hidden or (self._is_wanted is not None and self._is_wanted(shown))
         if is_folder and (taken or self._is_wanted is not None):
             if path.count("/") >= MAX_DEPTH:
-                self.inputs.left_out.append(f"{path!r} is over {MAX_DEPTH} folders deep")
+                self.inputs.left_out[path] = f"is over {MAX_DEPTH} folders deep"
                 return
             with Closing(self._fs, self._fs.open_folder(folder, name)) as inner:
                 self.visit(inner, shown, None if hidden else ignored)
         if not taken:
+            if ignored is not None:
+                self.inputs.left_out[path] = None
             return
         if is_folder:
             self.inputs.items[path] = FOLDER

@@ -11,30 +11,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from txcommit.checks.ignoring import environment
 from txcommit.checks.log import Log
 from txcommit.checks.run import POLL_S, Checkpoint
-from txcommit.models import Check
 
 # A process that left the group may hold the pipe for ever.
 _DRAIN_S = 1.0
 
 
-def run_command(check: Check, copy: str, root: str, log: Log, checkpoint: Checkpoint) -> int:
+def run_command(
+    words: list[str], env: dict[str, str], copy: str, log: Log, checkpoint: Checkpoint
+) -> int:
     """Its exit code, which is negative for a signal."""
-
-    def placed(text: str) -> str:
-        return text.replace("{workspace}", root).replace("{copy}", copy)
-
-    env = environment() | {
-        "PWD": copy,
-        "OLDPWD": copy,
-        "GIT_CEILING_DIRECTORIES": os.path.dirname(copy),
-        # A virtual environment or an editable install may lead Python to the real workspace.
-        "PYTHONDONTWRITEBYTECODE": "1",
-    }
-    env |= {name: placed(value) for name, value in check.env.items()}
-    program, *arguments = map(placed, check.command)
+    program, *arguments = words
     with _watched() as (launcher, stdin):
         process = subprocess.Popen(
             [*launcher, _find(program, copy, env), *arguments],

@@ -33,8 +33,11 @@ def places(state_dir: str) -> Iterator[str]:
 
 
 @contextmanager
-def private_folder(state_dir: str, root: str) -> Iterator[str]:
-    """An empty folder with the workspace's name, inside one that only its owner can enter."""
+def private_folder(state_dir: str, root: str) -> Iterator[tuple[str, str]]:
+    """An empty folder with the workspace's name, and a spare one that only its owner can enter.
+
+    The first lies inside the second.
+    """
     place = next((each for each in places(state_dir) if below(root, each) is None), None)
     if place is None:
         raise IoError("The state and temporary folders are both inside the workspace.")
@@ -47,7 +50,7 @@ def private_folder(state_dir: str, root: str) -> Iterator[str]:
             # Made only under the lock, so a sweep that finds it and gets the lock knows us dead.
             copy = os.path.join(outer, "copy", os.path.basename(root) or "workspace")
             os.makedirs(copy, 0o700)
-            yield copy
+            yield copy, outer
     finally:
         _remove(outer)
 

@@ -2,7 +2,8 @@
 
 Each parser stops at its first error, which may be an old one with a new one behind it. So the
 text is patched up at each error and parsed again. Old and new text get the same treatment, and an
-error is known by its message and the text around it, wherever that has moved.
+error is known by its message and the text around it, wherever that has moved. A change that
+lies past an error which cannot be patched up has not been checked, so it fails.
 """
 
 import ast
@@ -12,21 +13,33 @@ import tomllib
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from importlib.util import decode_source
-from itertools import islice
 from typing import NamedTuple
 
 import webencodings
 
 from txcommit.checks.run import Checkpoint
 
-MAX_ERRORS_A_FILE = 50
+# Each error costs another parse of the file, so a large one is given up on sooner.
+_MIN_ERRORS, _PARSE_BYTES = 50, 8 << 20
 _CONTEXT_CHARACTERS = 40
 _SOURCE_NAME = "<txcommit check>"
 _POSITION = re.compile(r" \(at (?:line (\d+), column (\d+)|end of document)\)$")
 _NUMBERS = re.compile(r"(?<=line )\d+|(?<=position )[\d-]+")
 _PYTHON_HEADER = re.compile(r"(?!\s*match\b)[^#]*:\s*(?:#.*)?")
 _JSON_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+# A string is matched only so that what it holds is passed over. So is a comma with no value before.
+_COMMENTS = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|(//[^\r\n]*|/\*(?s:.*?)\*/)|/\*(?s:.*)')
+_TRAILING_COMMAS = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[{]\s*+,|(,)(?=\s*+[\]}])')
+# The files whose own programs read comments and trailing commas.
+_JSONC_PATH = re.compile(
+    r"(?:^|/)(?:\.(?:vscode|devcontainer|zed)/.*|[^/]*[tj]sconfig[^/]*|appsettings[^/]*"
+    r"|\.?(?:api-extractor|babelrc|cspell|deno|devcontainer|devcontainer-feature|eslintrc|jshintrc"
+    r"|language-configuration|launchsettings|markdownlint|nx|oxlintrc|pyrightconfig|rush|tsdoc"
+    r"|tslint|turbo|typedoc))\.json$|\.(?:jsonc|code-workspace|code-snippets)$",
+    re.IGNORECASE,
+)
 _JSON_WORD = re.compile(r"""'[^'\n]*'|[^\s,:\[\]{}"]+""")
 _JSON_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|-?Infinity)')
 
@@ -39,6 +52,10 @@ class Problem(NamedTuple):
     @property
     def identity(self) -> tuple[str, str]:
         return _NUMBERS.sub("", self.message), self.context
+
+
+class _Stuck(Exception):
+    """The text cannot be patched up at the last error, so what follows it goes unread."""
 
 
 def _problem(message: str, lines: Sequence[str], line: int, column: int) -> Problem:
@@ -70,7 +87,7 @@ def _python_lines(lines: list[str], flags: int) -> Iterator[Problem]:
                 yield _problem(error.msg, lines, at + 1, error.offset or 0)
                 is_header = _PYTHON_HEADER.fullmatch(lines[at]) is not None
             elif (at := _enclosing(lines, at)) < 0:
-                return
+                raise _Stuck from None
             patched.add(at)
             body = _blank_block(lines, at)
             first = next((line for line in body if line.strip()[:1] not in ("", "#")), "")
@@ -108,9 +125,28 @@ def _text(data: bytes) -> str:
     return text
 
 
-def _json(data: bytes) -> Iterator[Problem]:
-    text: str | None = _text(data)
-    while text is not None:
+def dialect(language: str, path: str, before: bytes) -> str:
+    """JSON may have comments and trailing commas if its name says so, or it had some before."""
+    if language != "json":
+        return language
+    if _JSONC_PATH.search(path):
+        return "jsonc"
+    text = _readable(before)
+    with suppress(ValueError, RecursionError):  # Far quicker than a search for comments.
+        _parse_json(text)
+        return "json"
+    return "json" if _as_plain_json(text) == text else "jsonc"
+
+
+def _as_plain_json(text: str) -> str:
+    def blank(found: re.Match[str]) -> str:
+        return " " + "\n" * found[1].count("\n") if found[1] else found[0]
+
+    return _TRAILING_COMMAS.sub(blank, _COMMENTS.sub(blank, text))
+
+
+def _json(text: str) -> Iterator[Problem]:
+    while True:
         try:
             _parse_json(text)
         except json.JSONDecodeError as error:
@@ -134,7 +170,7 @@ def _parse_json(text: str) -> None:
     json.loads(text, parse_int=str, parse_constant=refuse)
 
 
-def _patched_json(text: str, error: json.JSONDecodeError) -> str | None:
+def _patched_json(text: str, error: json.JSONDecodeError) -> str:
     """Past a comment, a comma too many or too few, or a badly quoted word. Elsewhere it stops."""
     before, rest = text[: error.pos], text[error.pos :]
     if comment := _JSON_COMMENT.match(rest):
@@ -148,7 +184,7 @@ def _patched_json(text: str, error: json.JSONDecodeError) -> str | None:
     wants_word = error.msg.startswith(("Expecting value", "Expecting property name"))
     if wants_word and (word := _JSON_WORD.match(rest)):
         return f'{before}""{rest[word.end() :]}'
-    return None
+    raise _Stuck
 
 
 def _toml(data: bytes) -> Iterator[Problem]:
@@ -168,7 +204,7 @@ def _toml(data: bytes) -> Iterator[Problem]:
             is_header = lines[line - 1].startswith("[")
             patch = f"[txcommit-{line}]" if is_header else ""
             if lines[line - 1] == patch:
-                return
+                raise _Stuck from None
             lines[line - 1] = patch
         else:
             return
@@ -176,23 +212,43 @@ def _toml(data: bytes) -> Iterator[Problem]:
 
 _PARSERS: dict[str, Callable[[bytes], Iterator[Problem]]] = {
     "python": _python,
-    "json": _json,
+    "json": lambda data: _json(_text(data)),
+    "jsonc": lambda data: _json(_as_plain_json(_text(data))),
     "toml": _toml,
 }
 
 
-def _problems(language: str, data: bytes, checkpoint: Checkpoint) -> list[Problem]:
-    found = []
+class _Parse(NamedTuple):
+    problems: list[Problem]
+    unread: str = ""
+    """The end of the text, from the first line that the parser did not reach."""
+
+
+def _readable(data: bytes) -> str:
+    text: str = webencodings.decode(data, "utf-8", "replace")[0]
+    return text.replace("\0", " ").rstrip()
+
+
+def _parse(language: str, data: bytes, checkpoint: Checkpoint, *, retry: bool = True) -> _Parse:
+    found: list[Problem] = []
     checkpoint()
     try:
-        for problem in islice(_PARSERS[language](data), MAX_ERRORS_A_FILE):
+        for problem in _PARSERS[language](data):
             found.append(problem)
             checkpoint()
+            if len(found) >= max(_MIN_ERRORS, _PARSE_BYTES // (len(data) + 1)):
+                raise _Stuck
+    except _Stuck:
+        return _Parse(found, "\n".join(_readable(data).split("\n")[found[-1].line :]))
     except (SyntaxError, ValueError, LookupError) as error:  # It cannot be decoded, or has a NUL.
-        found.append(Problem(str(error)))
+        text = _readable(data)
+        rest = (
+            _parse(language, text.encode(), checkpoint, retry=False) if retry else _Parse([], text)
+        )
+        return _Parse([Problem(str(error)), *rest.problems], rest.unread)
     except (RecursionError, MemoryError):
-        found.append(Problem("It is nested too deeply to parse"))
-    return found
+        return _Parse([Problem("It is nested too deeply to parse")], _readable(data))
+    return _Parse(found)
 
 
 class Verdict(NamedTuple):
@@ -201,29 +257,28 @@ class Verdict(NamedTuple):
 
 
 def compare(
-    language: str,
-    old_files: Sequence[bytes],
-    new_files: Sequence[tuple[str, bytes]],
-    checkpoint: Checkpoint,
+    old_files: Sequence[bytes], new_files: Sequence[tuple[str, str, bytes]], checkpoint: Checkpoint
 ) -> Verdict:
-    """The new files' errors, sorted by whether the old files had them too."""
+    """The errors of the new files, each a path, dialect and content, by whether they are old."""
     verdict = Verdict([], [])
-    found = [
-        (path, each) for path, data in new_files for each in _problems(language, data, checkpoint)
-    ]
-    if not found:
-        return verdict
-    old: Counter[tuple[str, str]] = Counter()
-    unparsed: set[str] = set()
-    for data in old_files:
-        problems = _problems(language, data, checkpoint)
-        old.update(problem.identity for problem in problems)
-        if len(problems) == MAX_ERRORS_A_FILE:
-            # The errors further on were never seen, so any of those lines may hold one.
-            rest = data.decode("utf-8", "replace").split("\n")[problems[-1].line :]
-            unparsed.update(map(str.strip, rest))
-    for path, problem in found:
-        inherited = old[problem.identity] > 0 or problem.context in unparsed
-        old[problem.identity] -= 1
-        (verdict.inherited if inherited else verdict.introduced).append((path, problem))
+    before: dict[str, tuple[Counter[tuple[str, str]], set[str]]] = {}
+    for path, language, data in new_files:
+        problems, unread = _parse(language, data, checkpoint)
+        if not problems:
+            continue
+        if language not in before:
+            parses = [_parse(language, each, checkpoint) for each in old_files]
+            before[language] = (
+                Counter(problem.identity for parse in parses for problem in parse.problems),
+                {line.strip() for parse in parses for line in parse.unread.split("\n")} - {""},
+            )
+        # Any line that the parser did not reach before may have held an error.
+        old, unreached = before[language]
+        for problem in problems:
+            inherited = old[problem.identity] > 0 or problem.context in unreached
+            old[problem.identity] -= 1
+            (verdict.inherited if inherited else verdict.introduced).append((path, problem))
+        if unread and inherited and not any(_readable(each).endswith(unread) for each in old_files):
+            message = "The parser cannot get past this error to the change below it. Mend it first"
+            verdict.introduced.append((path, Problem(message, problems[-1].line)))
     return verdict
