@@ -3,6 +3,7 @@
 An input is a file, the text to replace, its replacement and a workspace edit, with `|` between.
 """
 
+import codecs
 from contextlib import suppress
 
 from patch_support import (
@@ -19,6 +20,8 @@ from patch_support import (
 
 from txcommit.errors import EncodingError, TxCommitError
 
+MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+
 
 def test_one_input(data):
     content, *rest = (data + b"|||").split(b"|")
@@ -26,7 +29,12 @@ def test_one_input(data):
     encoding = ENCODINGS[len(data) % 4]
     with suppress(EncodingError):
         text = decode(content, encoding)
-        assert encode(text, content, encoding=encoding, path="f") == content or not content
+        written = encode(text, content, encoding=encoding, path="f")
+        # A named encoding converts a file with another's mark, and "utf-16" adds its own.
+        if encoding is None or (encoding != "utf-16" and not content.startswith(MARKS)):
+            assert written == content
+        elif encoding == "utf-16":
+            assert decode(written, encoding).lstrip("\ufeff") == text.lstrip("\ufeff")
         encode(new + text + old, content, encoding=encoding, path="f")
     with suppress(TxCommitError):
         replace(content, old, new, count=(1, 2, "all")[len(data) % 3], encoding=encoding, path="f")
