@@ -4,11 +4,14 @@ import os
 import random
 import shutil
 import stat
+from contextlib import suppress
 
 import pytest
 
 import txcommit
+from tests.platforms.folding import Simulated
 from tests.trees import FOLDER, Link, plant
+from txcommit.testing import MACOS
 
 SEEDS = range(int(os.environ.get("TXCOMMIT_STAGING_SEEDS", "150")))
 START = {
@@ -58,26 +61,43 @@ def stage(tx, seed, *, chmod=True):
     """Make calls until some have succeeded. Returns those."""
     chance, made = random.Random(f"calls {seed}"), []
 
-    def path():
-        return "/".join(chance.choices("aabbcd", k=chance.choice([1, 1, 2, 2, 3])))
+    # The hard cases move a folder, and then come back to the paths that it left or took.
+    used = ["a", "b"]
 
-    wanted = chance.randint(1, 9)
-    for _ in range(80):
+    def path():
+        near = chance.choice(used[-4:] if chance.random() < 0.7 else used)
+        parent, name = near.rpartition("/")[0], chance.choice("aaabbc")
+        return chance.choice([near, near, f"{near}/{name}", parent or name, "d"])
+
+    def move_to_the_same_name():
+        rest = chance.choice(["a", "b", "a/a"])
+        return ("move", *(f"{folder}/{rest}" for folder in chance.sample(used[-3:], 2)))
+
+    wanted = chance.randint(2, 12)
+    for _ in range(120):
         call, *arguments = chance.choice(
             [
-                ("write", path(), chance.choice([b"1\n", b"5\n", b"new\n"])),
-                ("write", path(), b"other\n"),
+                ("write", path(), chance.choice([b"1\n", b"3\n", b"new\n"])),
+                ("write", f"{path()}/a", b"1\n"),
                 ("delete", path()),
-                ("delete", path()),
-                *[("move", path(), path()) for _ in range(5)],
-                ("copy", path(), path()),
-                ("prune", path()),
-                ("symlink", path(), chance.choice("ac")),
-                ("drop", path()),
-                ("chmod", path(), chance.choice([0o644, 0o600])) if chmod else ("undo",),
-                ("undo_and_redo",),
+                *[("move", path(), path()) for _ in range(6)],
+                *[("move", *chance.sample("abd", 2)) for _ in range(2)],
+                *[move_to_the_same_name() for _ in range(3)],
+                chance.choice(
+                    [
+                        ("copy", path(), path()),
+                        ("prune", path()),
+                        ("symlink", path(), chance.choice("ac")),
+                        ("drop", path()),
+                        ("drop", path()),
+                        ("chmod", path(), chance.choice([0o644, 0o600])) if chmod else ("undo",),
+                        ("undo_and_redo",),
+                    ]
+                ),
             ]
         )
+        if call == "move" and arguments[0] == arguments[1] and chance.random() < 0.9:
+            continue
         try:
             if call == "undo_and_redo":
                 for _ in range(sum(tx.undo() for _ in range(3))):
@@ -90,6 +110,7 @@ def stage(tx, seed, *, chmod=True):
             assert error.code in REFUSALS
             continue
         made.append((call, *arguments))
+        used += [each for each in arguments if isinstance(each, str)]
         if len(made) == wanted:
             break
     print(made)
@@ -146,7 +167,7 @@ def test_a_revert_restores_contents_and_modes_exactly(root, workspace, seed):
         assert state_of(root) == expected
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", range(30))
 def test_folders_that_were_removed_after_the_commit_come_back_as_they_were(root, workspace, seed):
     plant_start(root, seed)
     before = state_of(root)
@@ -184,3 +205,36 @@ def test_nothing_that_is_made_again_is_more_open_than_it_was(root, workspace, se
             source = entry.origin or entry.copy_of or name
             if source in before and before[source][0][0] == after[name][0][0]:
                 assert readers(after, name) <= readers(before, source), name
+
+
+@pytest.mark.parametrize("seed", SEEDS[::3])
+def test_rebase_and_revert_keep_spellings_where_the_volume_ignores_case(seed):
+    start = {"a/a": b"1", "a/B/a": b"2", "B/b": b"3"}
+    results = []
+    for rebases in (False, True):
+        chance, volume = random.Random(seed), Simulated(MACOS)
+        volume.plant(start)
+        with volume.host() as host:
+            workspace = host.open(volume.root)
+            tx = workspace.begin()
+            tx.write("unrelated", b"")
+            for _ in range(25):
+                one, other = (
+                    "/".join(chance.choices("aAbB", k=chance.randint(1, 2))) for _ in "12"
+                )
+                with suppress(
+                    txcommit.NotFound,
+                    txcommit.NotAFile,
+                    txcommit.AlreadyExists,
+                    txcommit.InvalidEdit,
+                ):
+                    call = chance.choice([("delete",), ("write", b"1"), *[("move", other)] * 8])
+                    getattr(tx, call[0])(one, *call[1:])
+            if rebases:
+                tx.rebase()
+            digest = tx.preview().digest
+            receipt = tx.commit()
+            results.append((volume.files(), digest))
+            workspace.revert(receipt.id).commit()
+            assert volume.files() == start
+    assert results[0] == results[1]

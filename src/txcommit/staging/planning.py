@@ -1,6 +1,7 @@
 """From staged entries to the fewest independent steps, and to the story that a preview tells."""
 
 from contextlib import suppress
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -136,6 +137,9 @@ def summarise(overlay: Overlay) -> Summary:
         summary.files += changes
         if new is not None and not changes and parent in created:
             summary.files_kept.append(path)
+    # By the spelling that is shown, so that the digest does not depend on earlier ones.
+    summary.files.sort(key=attrgetter("path"))
+    summary.folders_created.sort()
     return summary
 
 

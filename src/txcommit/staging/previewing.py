@@ -25,21 +25,25 @@ def _only_moves(file: FileChange) -> bool:
 
 
 def digest_of(summary: Summary) -> str:
-    """SHA-256 over both sides of every change, since an approval rests on it."""
+    """SHA-256 over both sides of every change, since an approval rests on it.
+
+    Content that the preview does not show, because it only moves or is too large, goes in by its
+    version, which is also what the commit checks.
+    """
     digest = hashlib.sha256(ascii((summary.folders_created, summary.folders_deleted)).encode())
     for file in summary.files:
         sides = [side for side in (file.old, file.new) if side is not None]
         if _only_moves(file):
-            # The same whether or not the file was loaded. No content is shown, or written.
-            contents = [side.version.encode() for side in sides]
+            # The same whether or not the file was loaded.
+            contents, sizes = [side.version.encode() for side in sides], None
         else:
             contents = [side.data if side.size < 0 else side.version.encode() for side in sides]
+            sizes = [side.size for side in sides]
         shapes = [
             (side.kind, side.mode, side.executable, len(content))
             for side, content in zip(sides, contents, strict=True)
         ]
-        unloaded = None if _only_moves(file) else [side.size for side in sides]
-        digest.update(ascii((file.path, file.kind, file.old_path, shapes, unloaded)).encode())
+        digest.update(ascii((file.path, file.kind, file.old_path, shapes, sizes)).encode())
         for content in contents:
             digest.update(content)
     return digest.hexdigest()

@@ -250,6 +250,9 @@ class StagedTree(Resolver):
             if path != start:
                 parent, name = split(path)
                 placed[path] = self._descend(placed[parent], entry.spelling or name, destination)
+            if entry.origin is None and entry.copy_of is None and privacy.is_private(entry):
+                # It is new, and what it replaces here may be more private than it is.
+                entry = privacy.as_private_as_before(self.overlay, placed[path], entry)
             self.put(placed[path], entry)
         privacy.narrow_new_folders(self.overlay, end, left)
         for path in placed.values():
