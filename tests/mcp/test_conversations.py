@@ -122,3 +122,15 @@ def test_parallel_replaces_and_reads_all_succeed(client, root):
         calls.append(client.start("read_file", path="f"))
     assert [call.result().content for call in calls if call.result().is_error] == []
     assert tree_of(root) == {"f": b"new\n" * 60}
+
+
+def test_parallel_replaces_are_each_confirmed_about_twice(connect, root, protocol):
+    asked = []
+    client = connect(mode="confirm", protocol=protocol, user=lambda q: asked.append(q) or "accept")
+    plant(root, {"f": "".join(f"old {n};\n" for n in range(25)).encode()})
+    client("read_file", path="f")
+    edits = [[replace("f", f"old {n};", "new")] for n in range(25)]
+    calls = [client.start("commit_files", edits=each) for each in edits]
+    assert not any(call.result().is_error for call in calls)
+    assert tree_of(root) == {"f": b"new\n" * 25}
+    assert 25 <= len(asked) < 75

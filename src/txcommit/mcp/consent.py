@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+import anyio
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp.types import (
@@ -27,6 +28,8 @@ from txcommit import NotApproved, Preview, PreviewFile
 
 MAX_FILES_NAMED = 200
 MAX_QUESTIONS_OPEN = 64
+# A client may never come back with its answer, so a turn also ends by itself.
+_TURN_S = 60.0
 _NO_FIELDS = {"type": "object", "properties": {}}
 _REQUEST = "approval"
 
@@ -95,6 +98,26 @@ class Consent:
 
     def __init__(self) -> None:
         self._open: dict[str, tuple[Answers, Subject]] = {}
+        self._turn: tuple[Answers, float, anyio.Event] | None = None
+
+    async def take_turn(self, call: Answers, question: Question) -> bool:
+        """Calls whose answer another commit has made stale ask again one at a time.
+
+        Side by side, each yes would spoil all the others. True if the call must now be made again.
+        """
+        asked_before = any(subject[2] == question.subject[2] for subject in call.given)
+        if not asked_before or (self._turn and self._turn[0] is call):
+            return False
+        while self._turn and self._turn[1] > anyio.current_time():
+            with anyio.CancelScope(deadline=self._turn[1]):
+                await self._turn[2].wait()
+        self._turn = call, anyio.current_time() + _TURN_S, anyio.Event()
+        return True
+
+    def end_turn(self, call: Answers) -> None:
+        if self._turn and self._turn[0] is call:
+            self._turn[2].set()
+            self._turn = None
 
     def resume(self, params: CallToolRequestParams) -> Answers:
         """An answer counts once, and only for a question that this server put."""

@@ -108,15 +108,22 @@ def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:100]!r}.")
         session = context.lifespan_context
         answers = session.consent.resume(params)
-        while True:
-            done = await anyio.to_thread.run_sync(_call, session, params, answers, limiter=threads)
-            if not isinstance(done, consent.Question):
-                return done
-            try:
-                if (asking := await session.consent.ask(context, answers, done)) is not None:
-                    return asking
-            except TxCommitError as error:
-                return reply(error.as_dict(), is_error=True)
+        asking = None
+        try:
+            while asking is None:
+                done = await anyio.to_thread.run_sync(
+                    _call, session, params, answers, limiter=threads
+                )
+                if not isinstance(done, consent.Question):
+                    return done
+                if not await session.consent.take_turn(answers, done):
+                    asking = await session.consent.ask(context, answers, done)
+            return asking
+        except TxCommitError as error:
+            return reply(error.as_dict(), is_error=True)
+        finally:
+            if asking is None:  # Otherwise the client repeats the call, which keeps its turn.
+                session.consent.end_turn(answers)
 
     return Server(
         "txcommit",
