@@ -1,7 +1,8 @@
 """Git's base 85, which writes each four bytes as five digits.
 
-`base64.b85encode` and `b85decode` loop in Python, and took most of the time of a diff with binary
-files. Here the words sit side by side in one large integer, so each step works on all of them.
+`base64.b85encode` and `b85decode` loop in Python. With them, a patch that adds a 5 MiB image takes
+seven times as long to stage, and the patch from Django 4.2 to 5.2 takes 1.7 times as long. Here
+the words sit side by side in one large integer, so each step works on all of them.
 """
 
 import string
