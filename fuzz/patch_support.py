@@ -80,6 +80,16 @@ class MemoryTree:
     def move(self, source, destination):
         self.lift(source)(destination)
 
+    def copy(self, source, destination):
+        if self.kind(destination):
+            raise AlreadyExists(destination)
+        self.write(
+            destination, self._get(source, "link" if self.kind(source) == "link" else "file")
+        )
+
+    def repository_prefix(self):
+        return ""
+
     def lift(self, source):
         entry = self.entries.get(self._key(source))
         self.delete(source)

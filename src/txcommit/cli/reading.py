@@ -16,7 +16,9 @@ MAX_INPUT_BYTES = 512 << 20
 _CHUNK_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 18
 # No line of JSON starts like this, so a commit message that quotes JSON stays part of its patch.
-_PATCH_LINE = re.compile(r"^[ \t]*(?:diff -|\+\+\+ |@@|\*\*\* Begin Patch)", re.MULTILINE)
+_PATCH_LINE = re.compile(
+    r"^[ \t]*(?:diff -|\+\+\+ |@@|\*\*[* ]*+(?i:Begin Patch)|<{3,9} ?SEARCH)", re.MULTILINE
+)
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~).*", re.MULTILINE)
 _OPENS_JSON = re.compile(r"\s*[\[{]")
 _JSON_LINE = re.compile(r'^[ \t]*(?:\[\s*)?\{\s*"', re.MULTILINE)

@@ -30,6 +30,10 @@ def blob_id(data: bytes, algorithm: str = "sha1") -> bytes:
     return digest.hexdigest().encode()
 
 
+def is_blob(abbreviated_id: bytes, data: bytes) -> bool:
+    return any(blob_id(data, kind).startswith(abbreviated_id) for kind in ("sha1", "sha256"))
+
+
 def quote(name: bytes) -> bytes:
     def escape(match: re.Match[bytes]) -> bytes:
         byte = match[0][0]

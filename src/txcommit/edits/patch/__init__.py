@@ -1,8 +1,9 @@
 """Unified diffs, git diffs and `*** Begin Patch` envelopes, applied to a tree."""
 
 from txcommit.edits.patch.files import apply_commit
-from txcommit.edits.patch.names import resolve_names
+from txcommit.edits.patch.names import check_strip, needed, resolve_names
 from txcommit.edits.patch.reader import Reader
+from txcommit.edits.patch.subfolder import start_at_workspace
 from txcommit.edits.patch.unified import parse_diff
 from txcommit.edits.text import codec_name
 from txcommit.edits.tree import Tree
@@ -42,5 +43,11 @@ def apply_patch(
     resolve_names([file for commit in commits for file in commit], strip, tree)
     if reverse:
         commits = [[file.reversed() for file in commit[::-1]] for commit in commits[::-1]]
+    files = [file for commit in commits for file in commit]
+    # A higher `strip` drops folders of the path itself, so its sender has said where it starts.
+    if strip in (None, 0, 1):
+        start_at_workspace(files, tree, has_strip=strip is not None)
+    if wanted := needed(files):
+        check_strip(tree, wanted[0].path, [file.old.label for file in wanted])
     for commit in commits:
         apply_commit(tree, commit, encoding, max_file_bytes)

@@ -4,12 +4,13 @@ A program's hunks are first placed as git places them, byte for byte. Other hunk
 do not fit so, are placed in the file's text, and only where there is no doubt about the place.
 """
 
+import re
 from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from txcommit.edits.endings import CRLF, LF, with_ending
-from txcommit.edits.gitformat import blob_id
+from txcommit.edits.gitformat import is_blob
 from txcommit.edits.lines import join_lines, split_lines, without_ending
 from txcommit.edits.mismatch import MAX_LISTED, ambiguous
 from txcommit.edits.patch.binary import apply_binary, damaged
@@ -23,16 +24,24 @@ _ADD_CONTEXT = "Add context lines, or give the right line number in every header
 _CUT_MID_LINE = "stops in the middle of a line. Send all of it, with its final newline"
 # Each part of a file is tried together with all before it, which takes quadratic time.
 _MAX_PARTS = 200
+_APPENDS = re.compile(rb" *\++")
 _NO_CONTEXT = "The file has fewer lines than its header says. Add context lines."
 
 
 def patched(file: FilePatch, data: bytes, encoding: str | None, max_file_bytes: int) -> bytes:
     if not file.hunks:
         return _without_hunks(file, data, max_file_bytes)
+    lines = split_lines(data)
+    if _is_applied(file, data, lines):
+        raise NoMatch(
+            f"{file.path!r} has the patch's changes already, so it seems to have been applied. "
+            "Read the file, and make the patch again if more must change.",
+            paths=[file.path],
+        )
     result = None
     is_recoded = codec_name(encoding) != "utf-8" and is_text(file.hunks)
     if file.is_from_program and not is_recoded and not (file.was_crlf and CRLF in data):
-        result = _apply_exactly(file.hunks, data)
+        result = _apply_exactly(file.hunks, lines)
     if result is None:
         try:
             result = _apply_to_text(file, Target(data, file.hunks, encoding, file.path))
@@ -81,9 +90,7 @@ def patched_again(
 
 def _is(end: End, data: bytes) -> bool:
     """Whether these are the bytes that the patch's `index` line names."""
-    if not end.exists:
-        return not data
-    return any(blob_id(data, kind).startswith(end.blob_id) for kind in ("sha1", "sha256"))
+    return is_blob(end.blob_id, data) if end.exists else not data
 
 
 def _without_hunks(file: FilePatch, data: bytes, max_file_bytes: int) -> bytes:
@@ -132,8 +139,26 @@ def _spoilt(file: FilePatch, problem: str) -> InvalidPatch:
     return InvalidPatch(f"The patch for {file.path!r} {problem}.", paths=[file.path])
 
 
-def _apply_exactly(hunks: list[Hunk], data: bytes) -> bytes | None:
-    lines = split_lines(data)
+def _is_applied(file: FilePatch, data: bytes, lines: list[bytes]) -> bool:
+    """Whether the result stands where the headers say. The hunks may well fit a second time."""
+    hunks, fits = file.hunks, Search(lines, (), without_ending).fits
+    if not any(hunk.new for hunk in hunks) or not all(
+        hunk.counts_are_right and fits(hunk.new, hunk.new_start or 0) for hunk in hunks
+    ):
+        return False
+    if file.has_index:
+        return _is(file.new, data) and not _is(file.old, data)
+    last = hunks[-1]
+    ends_file = (last.new_start or 0) + len(last.new) == len(lines)
+    if ends_file and _APPENDS.fullmatch(last.signs):
+        return True
+    return file.is_from_program and not (
+        any(hunk.old for hunk in hunks)
+        and all(fits(hunk.old, hunk.old_start or 0) for hunk in hunks)
+    )
+
+
+def _apply_exactly(hunks: list[Hunk], lines: list[bytes]) -> bytes | None:
     search = Search(lines, chain.from_iterable(hunk.old for hunk in hunks))
     result: list[bytes] = []
     done = 0
@@ -170,7 +195,7 @@ def _place_as_git(hunk: Hunk, search: Search, line_count: int, start: int) -> in
 def _apply_to_text(file: FilePatch, target: Target) -> bytes:
     done = drift = 0
     for hunk in file.hunks:
-        if file.has_index:
+        if file.is_from_program:
             at = _place_as_git(hunk, target.search(without_ending), len(target.lines), done)
             if at is None:
                 is_elsewhere = any(True for _ in target.search(without_ending).places(hunk.old))

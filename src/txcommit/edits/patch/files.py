@@ -10,7 +10,8 @@ from posixpath import dirname, normpath
 
 from txcommit.edits.gitformat import EXECUTABLE_MODE, LINK_MODE
 from txcommit.edits.patch.content import patched, patched_again
-from txcommit.edits.patch.model import FilePatch
+from txcommit.edits.patch.copies import lift_copy, private_files
+from txcommit.edits.patch.model import End, FilePatch
 from txcommit.edits.patch.reader import as_path
 from txcommit.edits.tree import Tree
 from txcommit.errors import AlreadyExists, NoMatch, NotAFile
@@ -54,7 +55,7 @@ class _Source:
     """A file or link as the patch finds it."""
 
     def __init__(self, tree: Tree, file: FilePatch) -> None:
-        self.data, self.mode = b"", None
+        self.data = b""
         self.put_down: Callable[[str], None] | None = None
         self.is_link = file.new.mode == LINK_MODE
         if not file.old.exists:
@@ -67,7 +68,6 @@ class _Source:
             self.data = tree.read_link(path).encode("utf-8", "surrogateescape")
         else:
             self.data = tree.read(path)
-            self.mode = tree.mode(path) if file.relation != "same" else None
         if any(end.mode and (end.mode == LINK_MODE) != is_link for end in (file.old, file.new)):
             found, expected = ("link", "file") if is_link else ("file", "link")
             raise NotAFile(
@@ -90,8 +90,12 @@ class _Batch:
 
     def apply(self, files: list[FilePatch]) -> None:
         tree = self._tree
+        files = list(self._with_private_copies(files))
         self._times_named.update(normpath(file.path) for file in files)
         related = [(file, _Source(tree, file)) for file in files if file.relation != "same"]
+        for file, source in related:
+            if file.relation == "copy":
+                self._copy(file, source)
         for file in files:
             if file.relation == "same":
                 self._apply_in_place(file)
@@ -99,15 +103,35 @@ class _Batch:
             if file.relation == "uncopy":
                 self._delete(file.old.name)
         self._rename([pair for pair in related if pair[0].relation == "rename"])
-        self._to_create += (pair for pair in related if pair[0].relation == "copy")
         self._create_all()
         for file, source in related:
             if file.relation == "uncopy":
                 self._check_was_copy(file, source)
 
+    def _with_private_copies(self, files: list[FilePatch]) -> Iterator[FilePatch]:
+        """The files, with a copy in place of each creation that repeats a deleted private file."""
+        private = private_files(self._tree, (file.path for file in files if not file.new.exists))
+        for file in files:
+            original = None
+            if private and not file.old.exists and file.new.mode != LINK_MODE:
+                original = private.get(patched(file, b"", self._encoding, self._max_file_bytes))
+            if original is None or original == file.path:
+                yield file
+            else:
+                yield FilePatch(End(original), End(file.path, mode=file.new.mode), relation="copy")
+
+    def _copy(self, file: FilePatch, source: _Source) -> None:
+        """Copy before the original changes. A copy whose way is not clear yet waits in the air."""
+        tree, old, new = self._tree, file.old.name, file.new.name
+        if not tree.kind(new) and all(tree.kind(p) in (None, "folder") for p in _lineage(new)):
+            tree.copy(old, new)
+            self._put(file, source)
+        else:
+            source.put_down = lift_copy(tree, old)
+            self._to_create.append((file, source))
+
     def _apply_in_place(self, file: FilePatch) -> None:
-        only_adds = len(file.hunks) == 1 and not file.hunks[0].old and not file.hunks[0].old_start
-        if only_adds and not file.has_index and self._tree.kind(file.path) is None:
+        if file.may_create and self._tree.kind(file.path) is None:
             file.old.exists = False
         source = _Source(self._tree, file)
         if not file.old.exists:
@@ -184,8 +208,6 @@ class _Batch:
                 tree.write(path, data)
         if source.is_link:
             return
-        if is_new and source.mode is not None:
-            tree.set_executable(path, bool(source.mode & 0o100))
         # An `index` line's mode says what the file is, and asks for no change.
         if file.new.mode and (file.old.mode != file.new.mode):
             tree.set_executable(path, file.new.mode == EXECUTABLE_MODE)

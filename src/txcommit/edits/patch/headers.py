@@ -1,7 +1,6 @@
 """Reading the lines that say which file a diff is about, and what becomes of it."""
 
 import re
-from datetime import datetime
 
 from txcommit.edits.gitformat import (
     EXECUTABLE_MODE,
@@ -11,6 +10,7 @@ from txcommit.edits.gitformat import (
     QUOTED_NAME,
     unquote,
 )
+from txcommit.edits.patch.labels import Label, split_label, without_remark
 from txcommit.edits.patch.model import End, FilePatch
 from txcommit.edits.patch.reader import Reader, as_path, has_foreign_separator, is_in_quotes
 
@@ -22,7 +22,11 @@ _EXTENDED = re.compile(
 )
 _INDEX = re.compile(rb"([0-9a-f]{4,64})\.\.([0-9a-f]{4,64})(?: (\d+))?\s*")
 _QUOTED_PAIR = re.compile(rb'(%s|[^"]+(?= ")) (%s|[^"]+)' % (QUOTED_NAME, QUOTED_NAME))
-_STAMP = re.compile(rb"[ \t](\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(?:\.\d{1,9})?(?: [+-]\d\d:?\d\d)?)$")
+_NO_OLD_LINES, _NO_NEW_LINES = (re.compile(rb"@@[^@]{0,60}%s0,0\b" % s) for s in (b"-", rb"\+"))
+_REMARK = (
+    "the end of this line may be a remark or part of the file's name. Leave it out. If it is part "
+    "of the name, put the name in double quotes, as git does."
+)
 _BACKSLASH = (
     "a backslash here would be part of the file's name. Put '/' between folders. If the name does "
     "have one, double it and put the name in double quotes, as git does."
@@ -126,24 +130,44 @@ def _split_names(pair: bytes) -> tuple[bytes, bytes]:
 
 def read_labels(reader: Reader, file: FilePatch) -> None:
     """The `---` and `+++` lines."""
-    labels = [_take_header(reader)[4:].rstrip(b"\r\n") for _ in range(2)]
-    for end, label, no_lines in (file.old, labels[0], b" -0,0 "), (file.new, labels[1], b" +0,0 "):
-        stamp = _STAMP.search(label)
-        name, tab, _ = label[: stamp.start() + 1 if stamp else None].partition(b"\t")
-        # A tab ends a name that has spaces, even at its end.
-        name = name if tab else name.strip()
-        file.has_timestamps |= bool(stamp)
-        if name == NO_FILE or (stamp and no_lines in reader.line[:60] and _is_epoch(stamp[1])):
+    first_at = reader.at
+    old, new = (_take_label(reader, end) for end in (file.old, file.new))
+    for at, end, label, other, no_lines in (
+        (first_at, file.old, old, new, _NO_OLD_LINES),
+        (first_at + 1, file.new, new, old, _NO_NEW_LINES),
+    ):
+        file.has_program_marks |= label.is_dated
+        # A project may have a real `dev/null`, but then the other side says so too.
+        if label.name == NO_FILE or (
+            label.is_null_device and not other.is_null_device and file.relation == "same"
+        ):
             end.exists = False
-        if name != NO_FILE:
-            at = reader.at - 1 - (end is file.old)
-            _check_separators(reader, name, at)
-            if _is_marked_up(name) and not (stamp or file.has_git_header):
-                raise reader.invalid(_QUOTES, at)
-            _set_name(reader, file, end, as_path(unquote(name)))
+            continue
+        end.exists &= not label.says_absent(has_lines=not no_lines.match(reader.line))
+        name = label.name if label.is_delimited else _guess_name(reader, label, other, at)
+        _check_separators(reader, name, at)
+        if _is_marked_up(name) and not (label.is_dated or file.has_git_header):
+            raise reader.invalid(_QUOTES, at)
+        _set_name(reader, file, end, as_path(unquote(name)))
     file.old.name, file.new.name = file.old.name or file.new.name, file.new.name or file.old.name
     if not file.old.name or not (file.old.exists or file.new.exists):
         raise reader.invalid("neither this line nor the next names a file.", reader.at - 2)
+
+
+def _take_label(reader: Reader, end: End) -> Label:
+    text = _take_header(reader)[4:].rstrip(b"\r\n")
+    # The git header has settled where the name ends.
+    return Label(text) if end.name and as_path(text).endswith(end.name) else split_label(text)
+
+
+def _guess_name(reader: Reader, label: Label, other: Label, at: int) -> bytes:
+    """The name in a label that does not mark its end. The other label may show where that is."""
+    bare = without_remark(label.name)
+    if bare == label.name or other.name.endswith(label.name[len(bare) :]):
+        return label.name
+    if other.is_null_device:
+        raise reader.invalid(_REMARK, at)
+    return bare
 
 
 def _check_separators(reader: Reader, names: bytes, at: int) -> None:
@@ -164,15 +188,6 @@ def _set_name(reader: Reader, file: FilePatch, end: End, name: str) -> None:
             f"the header above is about {end.name!r}. Give each file its own 'diff --git' line.",
             reader.at - 1 - (end is file.old),
         )
-
-
-def _is_epoch(stamp: bytes) -> bool:
-    """`diff -N` dates a missing file to the start of 1970 in UTC."""
-    try:
-        time = datetime.fromisoformat(stamp.decode())
-    except ValueError:
-        return False
-    return time.timestamp() == 0 if time.tzinfo else time == datetime(1970, 1, 1)
 
 
 def _take_header(reader: Reader) -> bytes:

@@ -4,11 +4,12 @@ import re
 from operator import itemgetter
 
 from txcommit.edits.gitformat import NO_FILE
+from txcommit.edits.patch.labels import split_label
 from txcommit.edits.patch.model import FilePatch, Hunk
 from txcommit.edits.patch.reader import Reader
 
 BLANK = (b"\n", b"\r\n")
-_HEADER = re.compile(rb"@@+ *-(\d{1,15})(?:, ?(\d{1,15}))? +\+(\d{1,15})(?:, ?(\d{1,15}))?")
+HUNK_HEADER = re.compile(rb"@@+ *-(\d{1,15})(?:, ?(\d{1,15}))? +\+(\d{1,15})(?:, ?(\d{1,15}))?")
 # A list item, a rule or a MIME boundary.
 _PROSE = re.compile(rb"- \S|---+\s*$|-{12}")
 _SIGNATURE = re.compile(rb"(?!diff |Index: )\w")
@@ -21,7 +22,7 @@ def read_hunk(reader: Reader, file: FilePatch) -> tuple[Hunk, str]:
     """The next hunk and, if it stops as one that was cut off would, what shows that."""
     is_strict = file.has_index
     header_at = reader.at
-    header = _HEADER.match(reader.line)
+    header = HUNK_HEADER.match(reader.line)
     if reader.line.startswith(b"@@"):
         reader.at += 1
     start = reader.at
@@ -124,7 +125,7 @@ def _natural_end(reader: Reader, start: int, counted: int | None) -> int:
 
 def _names_one_file(old: bytes, new: bytes) -> bool:
     """Tells a file's header from the removal of `-- this` and the addition of `++ that`."""
-    names = [line[4:].split(b"\t")[0].strip() for line in (old, new)]
+    names = [split_label(line[4:].rstrip()).name for line in (old, new)]
     tails = [name.partition(b"/")[2] for name in names]
     is_path = b"." in names[0] and b" " not in names[0]
     return NO_FILE in names or tails[0] == tails[1] != b"" or (is_path and names[0] == names[1])

@@ -56,6 +56,8 @@ class End(Struct):
     """One side of a file's patch. A file that is created or deleted still has both names."""
 
     name: str = ""
+    # The name as the patch gives it, before any folders are dropped.
+    label: str = ""
     exists: bool = True
     mode: int | None = None
     blob_id: bytes = b""
@@ -69,7 +71,8 @@ class FilePatch(Struct):
     hunks: list[Hunk] = field(default_factory=list)
     relation: Literal["same", "rename", "copy", "uncopy"] = "same"
     has_git_header: bool = False
-    has_timestamps: bool = False
+    # It has dates, or a line such as `diff -ru a/f b/f` or `Index: f` above it.
+    has_program_marks: bool = False
     # What happened to the patch after it was written.
     was_crlf: bool = False
     was_utf16: bool = False
@@ -82,8 +85,14 @@ class FilePatch(Struct):
     @property
     def is_from_program(self) -> bool:
         return self.has_index or (
-            self.has_timestamps and all(hunk.counts_are_right for hunk in self.hunks)
+            self.has_program_marks and all(hunk.counts_are_right for hunk in self.hunks)
         )
+
+    @property
+    def may_create(self) -> bool:
+        """Whether it only adds lines to nothing, which some tools write for a new file."""
+        hunks = self.hunks
+        return len(hunks) == 1 and not (self.has_index or hunks[0].old or hunks[0].old_start)
 
     @property
     def is_binary(self) -> bool:

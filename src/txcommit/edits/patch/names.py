@@ -1,6 +1,7 @@
 """From the names in a diff's headers to paths in the tree."""
 
 import posixpath
+import re
 
 from txcommit.edits.patch.model import FilePatch
 from txcommit.edits.tree import Tree
@@ -8,8 +9,10 @@ from txcommit.errors import (
     InvalidPatch,
     InvalidPath,
     NotAFile,
+    NotFound,
     OutsideAuthority,
     ProtectedPath,
+    TxCommitError,
 )
 
 _USUAL_PREFIXES = ("a/", "b/")
@@ -18,6 +21,12 @@ _ASK_FOR_STRIP = "Say how many leading folders to drop, with strip= (-p)."
 
 def resolve_names(files: list[FilePatch], strip: int | None, tree: Tree) -> None:
     """Replace each file's names with its paths."""
+    for file in files:
+        # A rename's names come without the prefix that `strip` counts.
+        file.old.label, file.new.label = f"a/{file.old.name}", f"a/{file.new.name}"
+        if file.relation == "same":
+            # The longer name may be a backup's.
+            file.old.label = file.new.label = min(file.old.name, file.new.name, key=len)
     named = [file for file in files if file.relation == "same"]
     if strip is None:
         plain = _PlainNames([file for file in named if not file.has_git_header], tree)
@@ -50,6 +59,35 @@ def stripped(name: str, strip: int) -> str:
     return rest
 
 
+def needed(files: list[FilePatch]) -> list[FilePatch]:
+    """The files that must be there before the patch is applied."""
+    found = []
+    named: set[str] = set()
+    for file in files:
+        if file.old.exists and file.old.name not in named and not file.may_create:
+            found.append(file)
+        named.update((file.old.name, file.new.name))
+    return found
+
+
+def check_strip(tree: Tree, path: str, names: list[str]) -> None:
+    """If `path` is missing, but another `strip` would find all `names`, say so. It is the first."""
+    error: type[TxCommitError] = NotFound
+    try:
+        if tree.kind(path):
+            return
+    except OutsideAuthority:
+        error = OutsideAuthority
+    for strip in range(min(len(re.findall("/+[^/]", name)) for name in names) + 1):
+        if all(exists(tree, stripped(name, strip)) for name in names):
+            raise error(
+                f"{path!r} is not in the workspace, but {stripped(names[0], strip)!r} is. If the "
+                f"patch means that file, pass strip={strip} (-p{strip}).",
+                paths=[path],
+                details={"strip": strip},
+            )
+
+
 def _git_paths(file: FilePatch) -> tuple[str, str]:
     old, new = file.old.name, file.new.name
     if old == new:
@@ -67,12 +105,7 @@ class _PlainNames:
     def __init__(self, files: list[FilePatch], tree: Tree) -> None:
         self._tree = tree
         pairs = [file for file in files if file.old.name != file.new.name]
-        self._prefixes = {
-            name.removesuffix(tail)
-            for file in pairs
-            if (tail := _shared_tail(file.old.name, file.new.name))
-            for name in (file.old.name, file.new.name)
-        } - {""}
+        self._prefixes = compared_folders(files)
         self._has_bare_names = any(not file.old.name.startswith(_USUAL_PREFIXES) for file in files)
         self._keeps_folders = self._compares_in_place(pairs)
 
@@ -112,6 +145,16 @@ class _PlainNames:
         if self._has_bare_names or (file.old.exists and not exists(self._tree, short)):
             return name
         raise _unclear(f"The patch could mean {short!r} or {name!r}.", short, name)
+
+
+def compared_folders(files: list[FilePatch]) -> set[str]:
+    """What stands before the end that a file's two names share, such as `old/` and `new/`."""
+    return {
+        name.removesuffix(tail)
+        for file in files
+        if file.old.name != file.new.name and (tail := _shared_tail(file.old.name, file.new.name))
+        for name in (file.old.name, file.new.name)
+    } - {""}
 
 
 def _is_usual(file: FilePatch) -> bool:

@@ -40,15 +40,23 @@ class Search:
         there = self._lines[at : at + len(wanted)]
         return there == wanted or list(map(self._key, there)) == list(map(self._key, wanted))
 
-    def places(self, wanted: list[bytes], start: int = 0) -> Iterator[int]:
-        """Every place from `start` on, in order."""
+    def places(self, wanted: list[bytes], start: int = 0, end: int | None = None) -> Iterator[int]:
+        """Every place from `start` on, and before `end`, in order."""
+        return self._scan(wanted, (start, len(self._lines) + 1 if end is None else end))
+
+    def places_around(self, wanted: list[bytes], start: int) -> Iterator[int]:
+        """Every place from `start` on, and then those before it."""
+        return self._scan(wanted, (start, len(self._lines) + 1), (0, start))
+
+    def _scan(self, wanted: list[bytes], *spans: tuple[int, int]) -> Iterator[int]:
         word = self._spell(wanted)
         left = min(map(self._occurrences.__getitem__, word), default=len(self._lines) + 1)
-        at = start - 1
-        while left and (at := self._text.find(word, at + 1)) >= 0:
-            if self.fits(wanted, at):
-                left -= 1
-                yield at
+        for start, end in spans:
+            at = start - 1
+            while left and 0 <= (at := self._text.find(word, at + 1, end + len(word))) < end:
+                if self.fits(wanted, at):
+                    left -= 1
+                    yield at
 
     def nearest(self, wanted: list[bytes], at: int, start: int = 0) -> int | None:
         """The place from `start` on that is closest to `at`. As in git, the later wins a tie."""

@@ -29,7 +29,8 @@ class Target:
     def __init__(self, data: bytes, hunks: list[Hunk], encoding: str | None, path: str) -> None:
         self.path = path
         self._hunks = hunks
-        self._file = TextFile(data, encoding if encoding and is_text(hunks) else None, path)
+        self._is_text = is_text(hunks)
+        self._file = TextFile(data, encoding if self._is_text else None, path)
         body = self._file.body
         self._shows_mark = bool(self._file.mark) and any(
             hunk.old and hunk.old[0].startswith(_UTF8_MARK) for hunk in hunks
@@ -72,7 +73,8 @@ class Target:
             end = start + len(lines) - len(added)
             added_so_far += len(added)
             text = b"".join(added).decode("utf-8", "surrogateescape")
-            self._file.check_insertion(text, b"".join(self.lines[start:end]))
+            if self._is_text:
+                self._file.check_insertion(text, b"".join(self.lines[start:end]))
             if not sets_endings:
                 last = max(end - 1, 0)
                 added = [
@@ -114,7 +116,7 @@ class Target:
         file = self._file
         if self._ends_in_cr:
             body = body.replace(LF, CR)
-        if file.codec != "utf-8" and not is_text(self._hunks):
+        if file.codec != "utf-8" and not self._is_text:
             raise InvalidPatch(
                 f"{self.path!r} is {file.codec}, and its hunks are not UTF-8. Save the patch as "
                 "UTF-8.",

@@ -6,33 +6,14 @@ from txcommit.edits.patch.binary import read_binary
 from txcommit.edits.patch.headers import GIT_HEADER, read_git_header, read_labels
 from txcommit.edits.patch.hunks import BLANK, is_adrift, is_signature, read_hunk
 from txcommit.edits.patch.model import FilePatch
-from txcommit.edits.patch.reader import BEGIN_PATCH, COMMIT_START, Reader
+from txcommit.edits.patch.names import compared_folders
+from txcommit.edits.patch.prose import HEADING, NO_HUNK, check_notices, check_prose
+from txcommit.edits.patch.reader import COMMIT_START, Reader
 from txcommit.errors import InvalidPatch
 
 _COMMIT_START = re.compile(COMMIT_START)
 _FENCE = re.compile(rb" {0,3}(?:```|~~~)[^`]*$")
 _BETWEEN_FILES = (b"diff ", b"Index: ", b"*** End", b"</")
-_UNSUPPORTED = re.compile(
-    rb"(?P<binary>Binary files .* differ\s*$)"
-    rb"|(?P<lone>Only in .{1,4096}: \S)"
-    rb"|(?P<merge>diff --(?:cc|combined) )"
-    rb"|(?P<context>\*{15}\s*$)"
-    rb"|(?P<kinds>File .{1,4096} is a [a-z ]{1,30} while file |Symbolic links .* differ\s*$)"
-    rb"|(?P<envelope>\*\*\* (?:Begin Patch\s*$|(?:Add|Update|Delete) File: ))"
-    rb"|(?P<hunk>@@(?: |$))"
-    rb"|(?P<colour>\x1b\[[0-9;]*m(?:diff |--- ))"
-)
-_ADVICE = {
-    "binary": "the patch does not hold this file's bytes. Make it with `git diff --binary`.",
-    "lone": "the patch does not create or delete this file. Make it with `diff -ruN`, or remove "
-    "this line to go without.",
-    "merge": "a merge's combined diff cannot be applied. Make a diff against one parent.",
-    "context": "context diffs are not supported. Make a unified one with `diff -u`.",
-    "kinds": "diff could not express this change. Make the patch with `git diff`.",
-    "envelope": f"this belongs in a patch of its own that starts with {BEGIN_PATCH.decode()!r}.",
-    "hunk": "this hunk has no file. Put '--- a/NAME' and '+++ b/NAME' lines directly before it.",
-    "colour": "the patch has colour codes. Make it with --color=never.",
-}
 _STRAY = (
     "this would be left out, since it is outside any hunk. Start every line of a hunk with a "
     "space, '+' or '-', make the counts right, and keep other text outside a ``` fence."
@@ -56,6 +37,13 @@ class _Parser:
         self._is_set_off = False
         self._sign_of_cut = ""
         self._has_seen_index = False
+        self._in_log_message = False
+        # The lines that have announced a file whose header is still to come, by their kind.
+        self._headings: dict[str | None, int] = {}
+        # Text that no empty line or fence sets off from a file's patch, where diff's notices stand.
+        self._paragraph: list[int] = []
+        self._adjoining: list[int] = []
+        self._touches_file = False
 
     def parse(self) -> list[list[FilePatch]]:
         reader = self._reader
@@ -64,10 +52,11 @@ class _Parser:
                 self._commits[-1].append(self._read_file())
             elif _COMMIT_START.match(line):
                 self._commits.append([])
-                self._follows_hunk = False
+                self._follows_hunk, self._in_log_message = False, True
                 self._skip_message()
             else:
                 self._check_prose(line)
+                self._note_prose(line)
                 reader.at += 1
         commits = [commit for commit in self._commits if commit]
         if not commits:
@@ -75,6 +64,7 @@ class _Parser:
                 "The text holds no patch. Send a unified diff with '--- a/NAME' and '+++ b/NAME' "
                 "lines, a git diff, or a '*** Begin Patch' envelope."
             )
+        self._check_all_had_hunks([file for commit in commits for file in commit])
         if self._sign_of_cut or self._fence_has_diff:
             why = "its ``` fence is not closed"
             if self._sign_of_cut:
@@ -98,10 +88,30 @@ class _Parser:
                 return
             at += 1
 
+    def _note_prose(self, line: bytes) -> None:
+        at = self._reader.at
+        if heading := HEADING.match(line):
+            if heading.lastgroup in self._headings:
+                raise self._reader.invalid(NO_HUNK, self._headings[heading.lastgroup])
+            self._headings[heading.lastgroup] = at
+        if line.isspace() or _FENCE.match(line):
+            self._paragraph, self._touches_file = [], False
+        else:
+            (self._adjoining if self._touches_file else self._paragraph).append(at)
+
+    def _check_all_had_hunks(self, files: list[FilePatch]) -> None:
+        if self._headings:
+            raise self._reader.invalid(NO_HUNK, min(self._headings.values()))
+        plain = [file for file in files if not file.has_git_header]
+        if self._adjoining and (folders := compared_folders(plain)):
+            names = {end.name for file in plain for end in (file.old, file.new)}
+            check_notices(self._reader, self._adjoining, folders, names)
+
     def _check_prose(self, line: bytes) -> None:
         reader = self._reader
-        if unsupported := _UNSUPPORTED.match(line):
-            raise reader.invalid(_ADVICE[str(unsupported.lastgroup)])
+        # Git indents a commit's message, notes and interdiff, which may quote anything.
+        if not (self._in_log_message and line.startswith(b" ")):
+            check_prose(reader)
         if self._follows_hunk and reader.is_cut_from(GIT_HEADER):
             raise reader.invalid("the patch looks cut off in a header. Send all of it.")
         if _FENCE.match(line):
@@ -135,8 +145,11 @@ class _Parser:
         if reader.line.startswith(GIT_HEADER):
             file, needs_content = read_git_header(reader)
         else:
-            file, needs_content = FilePatch(), True
+            file, needs_content = FilePatch(has_program_marks=any(self._headings)), True
             read_labels(reader, file)
+        self._adjoining += self._paragraph
+        self._headings, self._paragraph = {}, []
+        self._touches_file, self._in_log_message = True, False
         has_labels = reader.get(reader.at - 1).startswith(b"+++ ")
         self._sign_of_cut = ""
         if reader.line.rstrip() == b"GIT binary patch":
