@@ -40,9 +40,10 @@ Subject = tuple[str, str, tuple[str, ...]]
 class Question(BaseException):
     """Not an Exception, which the library would take for a no."""
 
-    def __init__(self, subject: Subject, message: str) -> None:
+    def __init__(self, subject: Subject, message: str, paths: list[str]) -> None:
         self.subject = subject
         self.message = message
+        self.files = {(subject[0], path) for path in paths}
 
 
 @dataclass
@@ -61,7 +62,8 @@ def approve(preview: Preview) -> bool:
     call = answers.get()
     subject = call.workspace, preview.digest, tuple(check.name for check in preview.commands)
     if subject not in call.given:
-        raise Question(subject, _describe(preview, call.workspace))
+        paths = [file.path for file in preview.files]
+        raise Question(subject, _describe(preview, call.workspace), paths)
     return call.given[subject]
 
 
@@ -93,31 +95,46 @@ def _describe_file(file: PreviewFile) -> str:
     return f"{file.kind.replace('_', ' ')} {source}{file.path!r} ({', '.join(notes)})"
 
 
+@dataclass
+class _Turn:
+    call: Answers
+    files: set[tuple[str, str]]
+    deadline: float
+    ended: anyio.Event
+
+
 class Consent:
     """One connection's open questions."""
 
     def __init__(self) -> None:
         self._open: dict[str, tuple[Answers, Subject]] = {}
-        self._turn: tuple[Answers, float, anyio.Event] | None = None
+        self._turns: list[_Turn] = []
 
     async def take_turn(self, call: Answers, question: Question) -> bool:
-        """Calls whose answer another commit has made stale ask again one at a time.
+        """Calls whose answer another commit has made stale ask about a file one at a time.
 
         Side by side, each yes would spoil all the others. True if the call must now be made again.
         """
         asked_before = any(subject[2] == question.subject[2] for subject in call.given)
-        if not asked_before or (self._turn and self._turn[0] is call):
+        if not asked_before or any(turn.call is call for turn in self._turns):
             return False
-        while self._turn and self._turn[1] > anyio.current_time():
-            with anyio.CancelScope(deadline=self._turn[1]):
-                await self._turn[2].wait()
-        self._turn = call, anyio.current_time() + _TURN_S, anyio.Event()
+        while rival := self._rival(question):
+            with anyio.CancelScope(deadline=rival.deadline):
+                await rival.ended.wait()
+        self._turns.append(
+            _Turn(call, question.files, anyio.current_time() + _TURN_S, anyio.Event())
+        )
         return True
 
+    def _rival(self, question: Question) -> _Turn | None:
+        self._turns = [turn for turn in self._turns if turn.deadline > anyio.current_time()]
+        return next((turn for turn in self._turns if turn.files & question.files), None)
+
     def end_turn(self, call: Answers) -> None:
-        if self._turn and self._turn[0] is call:
-            self._turn[2].set()
-            self._turn = None
+        for turn in self._turns:
+            if turn.call is call:
+                turn.ended.set()
+        self._turns = [turn for turn in self._turns if turn.call is not call]
 
     def resume(self, params: CallToolRequestParams) -> Answers:
         """An answer counts once, and only for a question that this server put."""
