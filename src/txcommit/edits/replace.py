@@ -78,10 +78,14 @@ def _replace_text(file: TextFile, old: str, new: str, count: int | str) -> bytes
 
 def _check_characters(file: TextFile, body: bytes, wanted: bytes, new: str) -> None:
     """Refuse matches that may be none in the file's true encoding."""
-    if wanted and wanted in body:
+    starts = _offsets(body, wanted, len(wanted) or 1)
+    try:
         file.check_insertion(new, wanted)
-        starts = _offsets(body, wanted, len(wanted))
         file.check_cuts(body, (at for start in starts for at in (start, start + len(wanted))))
+    except EncodingError:
+        # Searched for only here, to keep the usual edit quick. A miss has a better error.
+        if wanted and wanted in body:
+            raise
 
 
 def _mixed_splices(
