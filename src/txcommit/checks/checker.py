@@ -238,15 +238,27 @@ def _parse(
     change: Change, check: Check, log: Log, checkpoint: Checkpoint
 ) -> tuple[bool, str | None]:
     covers = change.covered_by(check)
-    old_files, new_files = [], []
-    for file in change.files_for(check):
-        if file.old and file.old.kind == "file" and covers(file.old_path or file.path):
-            old_files.append(file.old.data)
-        if file.new and file.new.kind == "file" and covers(file.path):
-            before = file.old.data if file.old and file.old.kind == "file" else b""
-            dialect = syntax.dialect(check.name, file.path, before)
-            new_files.append((file.path, dialect, file.new.data))
-    introduced, inherited = syntax.compare(old_files, new_files, checkpoint)
+    content = partial(change.source.content, checkpoint=checkpoint)
+    # A file that only moves within the patterns gains no error, so none is loaded just for that.
+    files = [
+        file
+        for file in change.files_for(check)
+        if not (file.new and file.new.size >= 0 and covers(file.old_path) and covers(file.path))
+    ]
+
+    # These are lazy, so that files which were left on disk are read one at a time, if at all.
+    def old_files() -> Iterator[bytes]:
+        for file in files:
+            if file.old and file.old.kind == "file" and covers(file.old_path or file.path):
+                yield content(file.old)
+
+    def new_files() -> Iterator[tuple[str, str, bytes]]:
+        for file in files:
+            if file.new and file.new.kind == "file" and covers(file.path):
+                before = content(file.old) if file.old and file.old.kind == "file" else b""
+                yield file.path, syntax.dialect(check.name, file.path, before), content(file.new)
+
+    introduced, inherited = syntax.compare(old_files, new_files(), checkpoint)
     # The new errors come last, where a log's tail shows them.
     for remark, problems in ((" (it was there before)", inherited), ("", introduced)):
         for path, problem in problems:

@@ -1,6 +1,7 @@
 """All that a command sees: the workspace without what git ignores, with the staged revision."""
 
 import hashlib
+import io
 import os
 import posixpath
 import sys
@@ -17,6 +18,7 @@ from txcommit.checks.ignoring import Ignored, ask_git
 from txcommit.checks.run import Checkpoint
 from txcommit.disk.files import Closing, read_file, split_absolute
 from txcommit.disk.folders import GONE
+from txcommit.errors import Conflict
 from txcommit.fs import FileSystem, Handle, Stat
 from txcommit.plan import Entry, Summary, split
 from txcommit.staging.paths import MAX_DEPTH, below
@@ -35,6 +37,8 @@ class Item(NamedTuple):
     version: str = ""
     target: str = ""
     staged: bytes | None = None
+    moved_from: str | None = None
+    """Where the bytes are, for a file that the revision moves without loading it."""
 
 
 FOLDER = Item("folder")
@@ -88,6 +92,21 @@ class Source:
             if len(chunk) < size:
                 return digest.hexdigest()
             offset, size = offset + size, _CHUNK_BYTES
+
+    def content(self, entry: Entry, checkpoint: Checkpoint) -> bytes:
+        """Of a file in a revision, also one whose bytes were left on disk."""
+        if entry.size < 0:
+            return entry.data
+        assert entry.origin is not None
+        parent, name = split_absolute(posixpath.join(self.root, entry.origin))
+        data = io.BytesIO()
+        with (
+            Closing(self.fs, self.fs.open_path(parent)) as folder,
+            Closing(self.fs, self.fs.open_file(folder, name)) as file,
+        ):
+            if self.read(file, data.write, checkpoint) != entry.version:
+                raise Conflict(f"{entry.origin!r} has changed since it was staged.")
+        return data.getvalue()
 
     def _confine_links(self, inputs: Inputs) -> None:
         """Point every link into the copy, or at one file that is in no workspace."""
@@ -222,6 +241,8 @@ def _staged(entry: Entry) -> Item:
     if entry.kind == "link":
         return Item("link", target=os.fsdecode(entry.data))
     mode = (0o755 if entry.executable else 0o644) if entry.mode is None else entry.mode & 0o777
+    if entry.size >= 0:
+        return Item("file", mode, entry.version, moved_from=entry.origin)
     return Item("file", mode, entry.version, staged=entry.data)
 
 

@@ -101,14 +101,15 @@ def fill(copy: str, source: Source, inputs: Inputs, checkpoint: Checkpoint) -> N
             else:
                 del inputs.items[path]
                 with unless_gone():
-                    parent, name = split(path)
+                    parent, name = split(item.moved_from or path)
                     file = source.fs.open_file(folders.get(parent), name)
                     with Closing(source.fs, file):
                         if S_ISREG((stat := source.fs.fstat(file)).st_mode):
                             with _create(where, item) as out:
                                 version = source.read(file, out.write, checkpoint)
                             # A build tool must see that only what is staged is newer.
-                            os.utime(where, ns=(stat.st_mtime_ns, stat.st_mtime_ns))
+                            if item.moved_from is None:
+                                os.utime(where, ns=(stat.st_mtime_ns, stat.st_mtime_ns))
                             inputs.items[path] = item._replace(version=version)
 
 

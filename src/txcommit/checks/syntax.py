@@ -12,7 +12,7 @@ import re
 import tomllib
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.util import decode_source
 from typing import NamedTuple
@@ -257,7 +257,9 @@ class Verdict(NamedTuple):
 
 
 def compare(
-    old_files: Sequence[bytes], new_files: Sequence[tuple[str, str, bytes]], checkpoint: Checkpoint
+    old_files: Callable[[], Iterable[bytes]],
+    new_files: Iterable[tuple[str, str, bytes]],
+    checkpoint: Checkpoint,
 ) -> Verdict:
     """The errors of the new files, each a path, dialect and content, by whether they are old."""
     verdict = Verdict([], [])
@@ -267,7 +269,7 @@ def compare(
         if not problems:
             continue
         if language not in before:
-            parses = [_parse(language, each, checkpoint) for each in old_files]
+            parses = [_parse(language, each, checkpoint) for each in old_files()]
             before[language] = (
                 Counter(problem.identity for parse in parses for problem in parse.problems),
                 {line.strip() for parse in parses for line in parse.unread.split("\n")} - {""},
@@ -278,7 +280,7 @@ def compare(
             inherited = old[problem.identity] > 0 or problem.context in unreached
             old[problem.identity] -= 1
             (verdict.inherited if inherited else verdict.introduced).append((path, problem))
-        if unread and inherited and not any(_readable(each).endswith(unread) for each in old_files):
+        if unread and inherited and not any(_readable(f).endswith(unread) for f in old_files()):
             message = "The parser cannot get past this error to the change below it. Mend it first"
             verdict.introduced.append((path, Problem(message, problems[-1].line)))
     return verdict
