@@ -90,6 +90,9 @@ class MemoryTree:
     def repository_prefix(self):
         return ""
 
+    def size_at_top(self, path):
+        return None
+
     def lift(self, source):
         entry = self.entries.get(self._key(source))
         self.delete(source)

@@ -60,3 +60,6 @@ class Tree(Protocol):
 
         It has no slash at either end, and is empty at the top or outside any checkout.
         """
+
+    def size_at_top(self, path: str) -> int | None:
+        """The size of what has this path from the top of the checkout, or None if nothing has."""

@@ -101,12 +101,10 @@ def check_recorded(fs: FileSystem, path: str) -> None:
             raise outside(path)
 
 
-def repository_prefix(fs: FileSystem, root: str) -> str:
-    """The path from the nearest folder that has a `.git` down to the root, or empty."""
-    for top in (root, *folders_above(root)):
-        if fs.exists(top.rstrip("/") + "/.git"):
-            return below(top, root) or ""
-    return ""
+def checkout_top(fs: FileSystem, root: str) -> str:
+    """The nearest folder that has a `.git`, from the root upwards. Without one, the root."""
+    folders = (root, *folders_above(root))
+    return next((top for top in folders if fs.exists(top.rstrip("/") + "/.git")), root)
 
 
 def parents(path: str) -> Iterator[str]:

@@ -2,15 +2,18 @@
 past the host's rules, so nothing unchecked reaches a plan."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 
 from msgspec import structs
 
+from txcommit.disk.files import Closing
+from txcommit.disk.folders import GONE
 from txcommit.edits.tree import Kind
 from txcommit.errors import AlreadyExists, InvalidEdit, InvalidPath, NotAFile, NotFound
 from txcommit.plan import Entry, join, split, version_of
 from txcommit.staging import privacy
-from txcommit.staging.paths import as_text, check_names_a_file, names_in, repository_prefix
+from txcommit.staging.paths import as_text, below, check_names_a_file, checkout_top, names_in
 from txcommit.staging.resolver import ROOT, Lookup, Resolver
 
 _MAX_TARGET_BYTES = 4095
@@ -292,4 +295,20 @@ class StagedTree(Resolver):
             folder = split(folder)[0]
 
     def repository_prefix(self) -> str:
-        return repository_prefix(self._baseline.fs, self._baseline.root)
+        root = self._baseline.root
+        return below(checkout_top(self._baseline.fs, root), root) or ""
+
+    def size_at_top(self, path: str) -> int | None:
+        fs, root = self._baseline.fs, self._baseline.root
+        names = names_in(fs, root, path, path)[1]
+        if not names or ".." in names:  # Git writes no such path.
+            return None
+        try:
+            parent = fs.open_path(posixpath.join(checkout_top(fs, root), *names[:-1]))
+        except OSError as error:
+            if error.errno in GONE:
+                return None
+            raise
+        with Closing(fs, parent):
+            stat = fs.stat(parent, names[-1])
+        return None if stat is None else stat.st_size

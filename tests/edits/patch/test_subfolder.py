@@ -82,3 +82,38 @@ def test_a_preview_applies_to_its_own_workspace(tmp_path):
         tx.undo()
         tx.apply_patch(patch)
     assert read_tree(top / "app/src") == {"f": b"changed\n", "new": b"n\n", "old": b"old\n"}
+
+
+ALIKE = BEFORE | {"f": LINES, "d/g": LINES, "app/src/d/g": LINES}
+
+
+@pytest.mark.parametrize(
+    "changes", [{"f": b"0\n" + LINES}, {"d/g": b""}, {"f": None}, {"f": None, "moved": LINES}]
+)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_change_to_a_namesake_at_the_top_is_refused(apply, changes, reverse):
+    with pytest.raises(txcommit.InvalidPatch, match="outside the workspace"):
+        apply(changes, before=ALIKE, reverse=reverse)
+
+
+@pytest.mark.parametrize("at_top", [b"0\n" + LINES, LINES.replace(b"\n", b"\r\n")])
+def test_a_namesake_that_is_patched_already_or_has_crlf_still_counts(tmp_path, at_top):
+    history = git_history(tmp_path / "history", [{"f": LINES}, {"f": b"0\n" + LINES}])
+    top = write_tree(tmp_path / "top", {"f": at_top, "src/f": LINES})
+    git(top, "init")
+    tx = txcommit.transaction(top / "src", state_dir=tmp_path / "state")
+    with pytest.raises(txcommit.InvalidPatch, match="outside the workspace"):
+        tx.apply_patch(git(history, "diff", "v0", "v1").stdout)
+
+
+def test_strip_says_that_the_workspaces_namesake_is_meant(apply):
+    apply(EDIT, RELATIVE, before=ALIKE, strip=1)
+
+
+def test_a_relative_diff_applies_to_a_changed_file_that_has_no_namesake(tmp_path):
+    history = git_history(tmp_path / "history", [{"f": LINES}, {"f": b"0\n" + LINES}])
+    top = write_tree(tmp_path / "top", {"src/f": LINES + b"later\n"})
+    git(top, "init")
+    with txcommit.transaction(top / "src", state_dir=tmp_path / "state") as tx:
+        tx.apply_patch(git(history, "diff", "v0", "v1").stdout)
+    assert (top / "src/f").read_bytes() == b"0\n" + LINES + b"later\n"

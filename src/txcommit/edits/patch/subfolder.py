@@ -4,7 +4,7 @@ Git's paths start at the top of the checkout. Those of `git diff --relative`, an
 start at the workspace, and nothing in the text says which kind it is. The files have to tell.
 """
 
-from txcommit.edits.endings import LF, with_ending
+from txcommit.edits.endings import CRLF, LF, with_ending
 from txcommit.edits.gitformat import is_blob
 from txcommit.edits.patch.model import End, FilePatch
 from txcommit.edits.patch.names import exists, needed
@@ -22,8 +22,8 @@ def start_at_workspace(files: list[FilePatch], tree: Tree, *, has_strip: bool) -
     prefix = f"{folder}/"
     ends = [end for file in files for end in (file.old, file.new)]
     outside = [end.name for end in ends if not end.name.startswith(prefix)]
-    olds = [file.old for file in needed(files)]
-    inside = [end for end in olds if end.name.startswith(prefix)]
+    existing = needed(files)
+    inside = [file.old for file in existing if file.old.name.startswith(prefix)]
     from_top = sum(_evidence(tree, end.name.removeprefix(prefix), end) for end in inside)
     from_here = sum(_evidence(tree, end.name, end) for end in inside)
     # Only a workspace with a folder of its own name has paths of its own that start so.
@@ -32,8 +32,9 @@ def start_at_workspace(files: list[FilePatch], tree: Tree, *, has_strip: bool) -
         for end in ends:
             end.name = end.name.removeprefix(prefix)
         return
-    is_from_here = any(_evidence(tree, end.name, end) == _IS_THE_FILE for end in olds)
-    if not outside:
+    if outside:
+        is_from_here = any(_fits_only_here(tree, file) for file in existing)
+    else:
         is_from_here = from_here > from_top
     if not is_from_top and (is_from_here or has_strip):
         return
@@ -45,6 +46,24 @@ def start_at_workspace(files: list[FilePatch], tree: Tree, *, has_strip: bool) -
         f"the top of the checkout, so {name!r} {problem}. Apply the patch at the top.{advice}",
         paths=[name],
     )
+
+
+def _fits_only_here(tree: Tree, file: FilePatch) -> bool:
+    """Whether the patch is about the workspace's file, and not a namesake at the top."""
+    path = file.old.name
+    evidence = _evidence(tree, path, file.old)
+    if evidence == _IS_ABSENT:
+        return False
+    if (size_at_top := tree.size_at_top(path)) is None:
+        return True
+    if evidence != _IS_THE_FILE or not file.has_index or tree.kind(path) != "file":
+        return False
+    # Nothing outside the workspace is read, so only its size can rule the namesake out. It may
+    # have other line endings, or have been patched already.
+    data = tree.read(path)
+    growth = sum(sum(map(len, hunk.new)) - sum(map(len, hunk.old)) for hunk in file.hunks)
+    sizes = {len(data), len(with_ending(data, LF)), len(with_ending(data, CRLF))}
+    return sizes.isdisjoint({size_at_top, size_at_top - growth})
 
 
 def _evidence(tree: Tree, path: str, end: End) -> int:
