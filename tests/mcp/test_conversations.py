@@ -18,6 +18,13 @@ def lsp(**step):
     return {"op": "apply_workspace_edit", "edit": {"documentChanges": [step]}}
 
 
+def insertion(path):
+    """An LSP edit that puts `!` after the first three characters of the file."""
+    at = {"line": 0, "character": 3}
+    edits = [{"range": {"start": at, "end": at}, "newText": "!"}]
+    return lsp(textDocument={"uri": path.as_uri()}, edits=edits)
+
+
 @pytest.fixture
 def first(client, root):
     """The version of d/f that the first conversation read."""
@@ -39,6 +46,11 @@ STALE = {
     "replace, then write": lambda root: [replace("d/f", "one", "1"), write("d/f")],
     "envelope": lambda root: [patch("*** Begin Patch\n*** Delete File: d/f\n*** End Patch\n")],
     "lsp delete": lambda root: [lsp(kind="delete", uri=(root / "d/f").as_uri())],
+    "lsp position": lambda root: [insertion(root / "d/f")],
+    "move, then lsp position": lambda root: [
+        {"op": "move", "source": "d", "destination": "e"},
+        insertion(root / "e/f"),
+    ],
     "lsp create": lambda root: [
         lsp(kind="create", uri=(root / "d/f").as_uri(), options={"overwrite": True})
     ],
@@ -74,8 +86,27 @@ def test_one_conversation_licenses_no_overwrite_by_another(client, root, first, 
 def test_a_file_that_another_conversation_put_in_its_place_is_spared(client, root, first, second):
     client("commit_files", edits=second)
     before = tree_of(root)
-    client.refused("commit_files", edits=[write("d/f")])
+    for edit in (write("d/f"), insertion(root / "d/f")):
+        client.refused("commit_files", edits=[edit])
     assert tree_of(root) == before
+
+
+@pytest.mark.parametrize("as_uri", [False, True])
+def test_an_edit_by_position_rests_on_the_version_that_it_names(client, root, first, as_uri):
+    edit, name = insertion(root / "d/f"), (root / "d/f").as_uri() if as_uri else "d/f"
+    receipt = client("commit_files", edits=[replace("d/f", "one", "two\none")])["receipt"]
+    other = {"g": client("read_file", path="g")["version"]}
+    for expected, code in (({name: first}, "Conflict"), (other, "UnreadFile")):
+        assert client.refused("commit_files", edits=[edit | {"expected": expected}])["code"] == code
+    client("commit_files", edits=[edit | {"expected": {name: receipt["files"][0]["version"]}}])
+    assert tree_of(root)["d/f"] == b"two!\none\n"
+
+
+def test_a_position_in_the_only_version_and_any_lsp_rename_need_no_proof(client, root, first):
+    client("commit_files", edits=[insertion(root / "d/f")])
+    rename = lsp(kind="rename", oldUri=(root / "d").as_uri(), newUri=(root / "e").as_uri())
+    client("commit_files", edits=[rename])
+    assert tree_of(root)["e/f"] == b"one!\n"
 
 
 def test_a_file_that_another_conversation_created_is_spared(client, first):

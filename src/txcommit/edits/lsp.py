@@ -152,6 +152,10 @@ def _path(uri: str) -> str:
     return uri_to_path(uri, windows=os.name == "nt")
 
 
+def path_of(uri_or_path: str) -> str:
+    return _path(uri_or_path) if uri_or_path.lower().startswith("file:") else uri_or_path
+
+
 def _apply_operation(tree: Tree, step: _Create | _Rename | _Delete) -> None:
     options = step.options or _Options()
     if isinstance(step, _Delete):
@@ -189,8 +193,7 @@ class _Versions:
         for key, version in versions.items():
             if not isinstance(key, str | os.PathLike) or type(version) is not int:
                 raise InvalidEdit(f"versions= maps URIs or paths to numbers, not {key!r} to that.")
-            name = os.fspath(key)
-            path = _path(name) if name.lower().startswith("file:") else name
+            path = path_of(os.fspath(key))
             self._by_tail[_tail(path)].append((path, version))
 
     def check(self, path: str, version: int | None) -> None:

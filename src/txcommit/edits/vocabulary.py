@@ -33,6 +33,10 @@ _Content = str | SkipJsonSchema[bytes]
 _Expected = Annotated[
     str | None, Field(description='The version from your last read or receipt, or "absent".')
 ]
+_ExpectedByPath = Annotated[
+    dict[str, str] | None,
+    Field(description="For each path that it edits, the version from your last read or receipt."),
+]
 _Encoding = Annotated[
     str | None, Field(description="A Python codec, for a file that is not UTF-8 and has no BOM.")
 ]
@@ -133,6 +137,7 @@ class ApplyWorkspaceEdit(TypedDict):
     edit: dict[str, Any]
     position_encoding: NotRequired[Literal["utf-8", "utf-16", "utf-32"]]
     versions: NotRequired[dict[str, int] | None]
+    expected: NotRequired[_ExpectedByPath]
     encoding: NotRequired[_Encoding]
 
 

@@ -1,7 +1,7 @@
 """Transactions of a workspace that several readers share, as conversations share a connection.
 
 Nobody knows which reader sent an edit. So once the readers have met a file in two states, an
-overwrite or deletion has to show by itself which version its sender saw.
+overwrite, a deletion or an edit by position has to show by itself which version its sender saw.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import WorkspaceRules
 from txcommit.host.transaction import Context, Transaction
 from txcommit.plan import Entry
+from txcommit.staging.overlay import Overlay
 from txcommit.staging.request import Edit
 from txcommit.staging.tree import StagedTree
 
@@ -51,24 +52,30 @@ class SharedTransaction(Transaction):
         def checked(tree: StagedTree) -> None:
             self._sender.touched.clear()
             change(tree)
-            if edit.get("expected"):
-                self._sender.seen.update(each[:2] for each in self._sender.touched)
-            elif unproven := self._unproven(edit, tree):
+            if unproven := self._unproven(edit, tree):
                 raise _ambiguous(edit, unproven)
 
         super()._stage(edit, checked)
 
+    def _expect(self, path: str, entry: Entry | None, expected: object) -> None:
+        super()._expect(path, entry, expected)
+        if entry and entry.origin and (original := self._tree.overlay.base(entry.origin)):
+            self._sender.seen.add((entry.origin, original.version))
+
     def _unproven(self, edit: Edit, tree: StagedTree) -> list[str]:
-        """The files that the edit replaces whole, although its sender may know an older one."""
+        """The files that the edit changes unseen, although its sender may know an older one."""
         ambiguous, sender = self._context.rules.ambiguous, self._sender
         # The name that the sender knew may have become a link to another file.
-        renamed = edit["op"] == "write" and tree.locate(edit["path"], follow=False) in ambiguous
-        empties = edit["op"] == "apply_workspace_edit" and _creates_over(edit["edit"])
+        relinked = edit["op"] == "write" and tree.locate(edit["path"], follow=False) in ambiguous
+        by_position: set[str] = set()
+        if edit["op"] == "apply_workspace_edit":
+            by_position = _rewritten(tree.overlay)
+            relinked = not ambiguous.isdisjoint(_links_met(tree.overlay))
         paths = dict.fromkeys(
             path
             for path, version, whole in sender.touched
-            if (whole or empties)
-            and (renamed or path in ambiguous)
+            if (whole or path in by_position)
+            and (relinked or path in ambiguous)
             and (path, version) not in sender.seen
         )
         if not paths or "patch" not in edit:
@@ -80,11 +87,24 @@ class SharedTransaction(Transaction):
         return [path for path in paths if not _quotes(patch, tree.overlay.base(path))]
 
 
-def _creates_over(workspace_edit: Edit) -> bool:
-    return any(
-        step.get("kind") == "create" and (step.get("options") or {}).get("overwrite")
-        for step in workspace_edit.get("documentChanges") or ()
-    )
+def _rewritten(overlay: Overlay) -> set[str]:
+    """Of the files on disk that the current call has staged, those that do not only move."""
+    assert overlay.log is not None
+    staged = (overlay.staged.get(path) for path in overlay.log.before)
+    return {
+        entry.origin
+        for entry in staged
+        if entry and entry.origin and (original := overlay.base(entry.origin))
+        if entry.version != original.version
+    }
+
+
+def _links_met(overlay: Overlay) -> list[str]:
+    """The links on disk that the current call was the first to meet."""
+    assert overlay.log is not None
+    return [
+        path for path in overlay.log.relied if (met := overlay.base(path)) and met.kind == "link"
+    ]
 
 
 def _quotes(patch: bytes, file: Entry | None) -> bool:
@@ -94,11 +114,13 @@ def _quotes(patch: bytes, file: Entry | None) -> bool:
 
 def _ambiguous(edit: Edit, paths: list[str]) -> UnreadFile:
     advice = "Pass `expected`"
-    if edit["op"] != "write":
+    if edit["op"] == "apply_workspace_edit":
+        advice = "Pass `expected`, an object with this for each such path"
+    elif edit["op"] != "write":
         advice = "Give each such file a `delete` edit of its own first, and pass `expected`"
     return UnreadFile(
         f"{paths[0]!r} has changed during this session, perhaps in another conversation, and this "
-        f"edit does not say which version it replaces. Nothing was written. {advice}: the version "
+        f"edit does not say which version it is for. Nothing was written. {advice}: the version "
         "from your own last read_file of it, or from your own receipt.",
         paths=paths,
         action="fix_edit",

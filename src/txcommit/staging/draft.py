@@ -284,10 +284,11 @@ class Draft:
         *,
         position_encoding: str = "utf-16",
         versions: Mapping[str, int] | None = None,
+        expected: Mapping[str, str] | None = None,
         encoding: str | None = None,
     ) -> None:
         """Apply an LSP WorkspaceEdit, given as JSON or as lsprotocol objects."""
-        from txcommit.edits.lsp import apply_workspace_edit, as_json
+        from txcommit.edits.lsp import apply_workspace_edit, as_json, path_of
 
         options: dict[str, Any] = {
             "edit": as_json(edit),
@@ -295,9 +296,17 @@ class Draft:
             "versions": versions and {os.fspath(name): at for name, at in versions.items()},
             "encoding": encoding,
         }
-        self._stage(
-            as_edit("apply_workspace_edit", **options), partial(apply_workspace_edit, **options)
-        )
+        if not isinstance(expected, Mapping | None):
+            raise InvalidEdit("Here expected maps each path to its document's version.")
+        by_path = {as_text(name): version for name, version in (expected or {}).items()}
+
+        def change(tree: StagedTree) -> None:
+            for name, version in by_path.items():
+                found = tree.resolve(as_text(path_of(name)), lookup=tree.overlay.look)
+                self._expect(*found, version)
+            apply_workspace_edit(tree, **options)
+
+        self._stage(as_edit("apply_workspace_edit", expected=by_path or None, **options), change)
 
     def drop(self, path: StrPath) -> None:
         """Forget what is staged and what was read at a path, and the other end of its move."""
