@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeVar
 
 import msgspec
@@ -64,7 +64,7 @@ def as_json(edit: object) -> dict[str, Any]:
     """A fresh plain copy of a mapping, of JSON text or of lsprotocol's objects."""
     try:
         if not isinstance(edit, str | bytes):
-            edit = json.dumps(edit, default=_unstructure)
+            edit = json.dumps(edit, cls=_Encoder)
         text = edit.removeprefix(MARK) if isinstance(edit, str) else edit
         plain = json.loads(text, object_pairs_hook=_without_repeats)
     except (TypeError, ValueError, RecursionError) as error:
@@ -74,19 +74,19 @@ def as_json(edit: object) -> dict[str, Any]:
     return plain
 
 
-def _unstructure(value: object) -> object:
-    if isinstance(value, Mapping):
-        return dict(value)
-    if type(value).__module__.startswith("lsprotocol."):
-        return _converter().unstructure(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+class _Encoder(json.JSONEncoder):
+    def default(self, value: object) -> object:
+        if isinstance(value, Mapping):
+            return dict(value)
+        if type(value).__module__.startswith("lsprotocol."):
+            return self._converter.unstructure(value)
+        raise TypeError(f"it holds a {type(value).__name__}")
 
+    @cached_property
+    def _converter(self) -> Any:
+        from lsprotocol.converters import get_converter
 
-@cache
-def _converter() -> Any:
-    from lsprotocol.converters import get_converter
-
-    return get_converter()
+        return get_converter()
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

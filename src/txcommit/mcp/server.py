@@ -8,7 +8,6 @@ import sys
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import cache
 from typing import Any
 
 import anyio
@@ -135,7 +134,6 @@ def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
     )
 
 
-@cache
 def _listing(has_commands: bool) -> types.ListToolsResult:
     def describe(name: str, tool: Tool) -> types.Tool:
         annotations = tool.annotations
