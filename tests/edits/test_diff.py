@@ -7,7 +7,15 @@ import pytest
 from tests.edits.trees import Executable, git, random_history, read_tree, write_tree
 from tests.trees import Link
 from txcommit.edits import lines, textdiff
-from txcommit.edits.diff import Side, git_diff, line_counts
+from txcommit.edits.diff import FileDiff, Side
+
+
+def git_diff(old, new):
+    return FileDiff(old, new).render()
+
+
+def line_counts(old, new):
+    return FileDiff(Side("f", 0o100644, old), Side("f", 0o100644, new)).counts
 
 
 def stage(tx, before, after):

@@ -152,7 +152,8 @@ class Evidence:
         for record, found in history:
             if found.inputs is not None and now.holds(check, record, found):
                 return _with_log(found), record.id
-        for record, found in history[:1]:
+        if history:
+            record, found = history[0]
             return replace(_with_log(found), stale=not now.holds(check, record, found)), record.id
         return finding(check, "not_run", "It has not been run.").result, None
 

@@ -4,15 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from txcommit.edits.gitformat import (
-    FILE_MODE,
-    LINK_MODE,
-    NO_FILE,
-    binary_literal,
-    blob_id,
-    is_binary,
-    quote,
-)
+from txcommit.edits.gitformat import LINK_MODE, NO_FILE, binary_literal, blob_id, is_binary, quote
 from txcommit.edits.textdiff import TextDiff
 
 
@@ -53,7 +45,7 @@ class FileDiff:
         if either is None or old == new:
             return b""
         if old and new and (old.mode == LINK_MODE) != (new.mode == LINK_MODE):
-            return git_diff(old, None) + git_diff(None, new)
+            return FileDiff(old, None).render() + FileDiff(None, new).render()
         old_name, new_name = _name(b"a/", old or either), _name(b"b/", new or either)
         parts = [b"diff --git %s %s\n" % (old_name, new_name), *self._headers()]
         if self._old_data == self._new_data:
@@ -97,12 +89,3 @@ def _name(prefix: bytes, side: Side) -> bytes:
 
 def _count_lines(data: bytes) -> int:
     return data.count(b"\n") + (bool(data) and not data.endswith(b"\n"))
-
-
-def line_counts(old: bytes, new: bytes) -> tuple[int, int] | None:
-    """Lines added and removed, or None for binary data."""
-    return FileDiff(Side("", FILE_MODE, old), Side("", FILE_MODE, new)).counts
-
-
-def git_diff(old: Side | None, new: Side | None) -> bytes:
-    return FileDiff(old, new).render()

@@ -26,8 +26,6 @@ def replace(
         raise InvalidEdit(
             f"count={count!r} for {path!r} must be a positive number or 'all'.", paths=[path]
         )
-    if not isinstance(old, str | bytes) or not isinstance(new, str | bytes):
-        raise InvalidEdit(f"old and new for {path!r} must be text or bytes.", paths=[path])
     file = TextFile(data, encoding, path)
     if isinstance(old, str) and isinstance(new, str):
         return file.with_body(_replace_text(file, old, new, count))
@@ -52,10 +50,8 @@ def _replace_text(file: TextFile, old: str, new: str, count: int | str) -> bytes
     if file.mark and old.startswith(MARK) and body.startswith(file.to_body(old[1:])):
         old, new = old[1:], new.removeprefix(MARK)
     wanted, replacement = file.to_body(old), file.to_body(new)
-    hint = ""
-    if not old.isascii() and not file.is_valid:
-        hint = f"The file is not valid {file.codec}: pass its encoding=."
-    elif file.codec == "utf-8" and not file.mark and is_binary(body):
+    hint = file.hint_for(wanted)
+    if not hint and file.codec == "utf-8" and not file.mark and is_binary(body):
         hint = "The file has NUL bytes. If it is UTF-16, pass encoding='utf-16-le' or 'utf-16-be'."
 
     def check(searched: bytes, sought: bytes) -> None:

@@ -181,6 +181,12 @@ class TextFile:
         if self.is_unknown and any(_IN_CLUSTER.match(body, at) for at in offsets):
             raise self.needs_encoding("whether this edit splits a character")
 
+    def hint_for(self, missing: bytes) -> str:
+        """Advice for text that was not found, if the encoding may be the cause."""
+        if missing.isascii() or self.is_valid:
+            return ""
+        return f"The file is not valid {self.codec}: pass its encoding=."
+
     def needs_encoding(self, question: str) -> EncodingError:
         return self._error(
             f"is not valid {self.codec}, so there is no telling {question}. Pass its encoding="

@@ -34,9 +34,6 @@ class Tree(Protocol):
     def symlink(self, path: str, target: str) -> None:
         """Create a link or retarget one. Raises AlreadyExists over a file."""
 
-    def chmod(self, path: str, mode: int) -> None:
-        """Set the permission bits."""
-
     def set_executable(self, path: str, executable: bool) -> None:
         """Give the execute bit to all who may read, or take it from all, as git does."""
 

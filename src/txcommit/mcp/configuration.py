@@ -2,7 +2,7 @@
 
 import tomllib
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import webencodings
 from pydantic import (
@@ -83,7 +83,7 @@ class Settings:
 
 
 def load(path: str | None, mode: Mode | None) -> Settings:
-    if mode not in (None, "write", "confirm", "read-only"):
+    if mode not in (None, *get_args(Mode)):
         raise InvalidConfig(f"The mode is 'write', 'confirm' or 'read-only', not {mode!r}.")
     file = _File() if path is None else _read(path)
     limits = Limits(**file.limits.model_dump(exclude={"open_transactions"}))

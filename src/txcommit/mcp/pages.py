@@ -10,6 +10,9 @@ from txcommit.mcp.results import FilePage
 MAX_FILES_IN_PART = 1000
 MAX_SPANS_A_FILE = 1000
 
+_Text = tuple[str, str, str, str | None]
+"""A workspace, a path, a version and an encoding."""
+
 
 def page_of(text: str, start: int, limit: int = PAGE_CHARACTERS) -> tuple[str, int | None]:
     """The page, which ends with a line if it can, and where the next one starts."""
@@ -34,7 +37,7 @@ def _start_of(line: int, text: str) -> int:
 class Pages:
     def __init__(self) -> None:
         self._mutex = threading.Lock()
-        self._spans: dict[tuple[str, str, str, str | None], list[tuple[int, int]]] = {}
+        self._spans: dict[_Text, list[tuple[int, int]]] = {}
 
     def show(self, workspace: str, document: Document, asked: ReadFile) -> FilePage:
         if asked.line is not None and asked.start:
@@ -57,9 +60,7 @@ class Pages:
             is_lossy(page),
         )
 
-    def _add(
-        self, key: tuple[str, str, str, str | None], start: int, end: int
-    ) -> list[tuple[int, int]]:
+    def _add(self, key: _Text, start: int, end: int) -> list[tuple[int, int]]:
         """All that has been shown. Forgetting some of it only asks for another read."""
         with self._mutex:
             spans: list[tuple[int, int]] = []

@@ -4,6 +4,7 @@ import os
 import secrets
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote_to_bytes
 
@@ -131,10 +132,8 @@ class Session:
     def check_run(self, run_id: str, given: str | None) -> CheckRun:
         workspaces = list(self._workspaces.values()) if given is None else [self.workspace(given)]
         for workspace in workspaces:
-            try:
+            with suppress(NotFound):
                 return workspace.check_run(run_id)
-            except NotFound:
-                continue
         raise NotFound(
             f"There is no run {run_id!r}. Only recent ones are kept, and none across a restart.",
             action="validate",

@@ -181,8 +181,7 @@ class Baseline:
             # It is growing, or does not know its size, as under /proc.
             size = max(size + 1, min(2 * size + 4096, limits.file_bytes))
         self._bytes += length
-        if path in self._uncounted:
-            self._uncounted.remove(path)
+        self._uncounted.discard(path)
         return Entry(
             "file", S_IMODE(stat.st_mode), data, version_of(data), path, links=stat.st_nlink
         )

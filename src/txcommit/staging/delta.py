@@ -4,6 +4,8 @@ It lets undo remember a thousand edits of one file without a thousand copies. It
 minimal, only quick, so it compares bytes at memory speed and never splits lines.
 """
 
+from txcommit.edits.lines import common_ends
+
 Delta = list[bytes | tuple[int, int]]
 """Literal bytes, or the start and end of a run to copy from the source."""
 
@@ -13,10 +15,10 @@ _MAX_PIECES = 20_000
 
 def between(source: bytes, target: bytes) -> Delta:
     """What makes `target` out of `source`."""
-    pieces: Delta = []
-    tail = _common_suffix(source, target)
+    head, tail = common_ends(source, target)
+    pieces: Delta = [(0, head)]
     source_end, target_end = len(source) - tail, len(target) - tail
-    at_source = at_target = 0
+    at_source = at_target = head
     while at_target < target_end and len(pieces) < _MAX_PIECES:
         limit = min(source_end - at_source, target_end - at_target)
         run = _common_run(source, at_source, target, at_target, limit)
@@ -46,18 +48,6 @@ def _common_run(source: bytes, at_source: int, target: bytes, at_target: int, li
     while stride and run < limit:
         size = min(stride, limit - run)
         if source.startswith(view[at_target + run : at_target + run + size], at_source + run):
-            run, stride = run + size, size * 2
-        else:
-            stride = size // 4 or size - 1
-    return run
-
-
-def _common_suffix(source: bytes, target: bytes) -> int:
-    view, limit, run, stride = memoryview(target), min(len(source), len(target)), 0, 64
-    while stride and run < limit:
-        size = min(stride, limit - run)
-        end = len(target) - run
-        if source.endswith(view[end - size : end], 0, len(source) - run):
             run, stride = run + size, size * 2
         else:
             stride = size // 4 or size - 1

@@ -90,9 +90,8 @@ def _follow_new_modes(old: Overlay, overlay: Overlay) -> None:
         return now if was and now and was.mode != now.mode else None
 
     for path, entry in list(overlay.staged.items()):
-        if entry is None or (source := entry.origin or entry.copy_of) in (None, path):
+        if entry is None or not (source := entry.origin or entry.copy_of) or source == path:
             continue
-        assert source is not None
         if entry.origin is None:
             overlay.put(path, privacy.no_more_open(entry, if_changed(source)))
         privacy.narrow_new_folders(overlay, path, privacy.private_folders_above(source, if_changed))

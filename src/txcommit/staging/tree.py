@@ -98,7 +98,7 @@ class StagedTree(Resolver):
         return touched and all(entry.kind == "folder" for _, entry in self._walk(folder))
 
     def write_at(self, path: str, given: str, old: Entry | None, data: bytes, whole: bool) -> None:
-        """`old` is what `resolve` found at the path."""
+        """`old` is what `resolve` found at the path, when it cleared the path for writing."""
         check_names_a_file(given)
         if old is None or old.kind != "file":
             if self.vacate(path) is None:
@@ -107,7 +107,6 @@ class StagedTree(Resolver):
             old = require_file(old, path, given)
         if self.rules.require_read:
             self.check_known(old, whole)
-        self.rules.check_write(path)
         self.overlay.put(path, structs.replace(old, data=data, version=version_of(data)))
 
     # The rest is `edits.tree.Tree`.

@@ -22,8 +22,6 @@ def apply_patch(
     max_file_bytes: int,
 ) -> None:
     """`strip` and `reverse` are git's -p and -R; `encoding` is that of the patched files."""
-    if not isinstance(patch, str | bytes):
-        raise InvalidEdit(f"A patch is text or bytes, not {type(patch).__name__}.")
     if strip is not None and (type(strip) is not int or strip < 0):
         raise InvalidEdit(f"strip={strip!r} must be a number of leading folders, 0 or more.")
     codec_name(encoding)

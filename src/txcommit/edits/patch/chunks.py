@@ -173,7 +173,7 @@ class _Placer:
             if not self._heads(chunk.anchors[:count]):
                 hint = _OUT_OF_ORDER * bool(self._anchors.lines(anchor))
                 return target.no_match(f"The anchor {shown(anchor)}", [anchor], hint)
-        is_earlier = any(True for _ in target.search(unindented).places(hunk.old))
+        is_earlier = target.search(unindented).occurs(hunk.old)
         return target.no_match(hunk.name, hunk.old, _OUT_OF_ORDER * is_earlier)
 
 

@@ -198,7 +198,7 @@ def _apply_to_text(file: FilePatch, target: Target) -> bytes:
         if file.is_from_program:
             at = _place_as_git(hunk, target.search(without_ending), len(target.lines), done)
             if at is None:
-                is_elsewhere = any(True for _ in target.search(without_ending).places(hunk.old))
+                is_elsewhere = target.search(without_ending).occurs(hunk.old)
                 hint = (
                     "Its lines are there, but its header or its lack of context puts it "
                     "elsewhere: it may have been applied already."

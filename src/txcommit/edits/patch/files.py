@@ -4,6 +4,7 @@ A git diff describes two states, not steps: every rename and copy reads the old 
 are given up before they are taken.
 """
 
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
 from posixpath import dirname, normpath
@@ -121,7 +122,7 @@ class _Batch:
                 yield FilePatch(End(original), End(file.path, mode=file.new.mode), relation="copy")
 
     def _copy(self, file: FilePatch, source: _Source) -> None:
-        """Copy before the original changes. A copy whose way is not clear yet waits in the air."""
+        """Copy before the original changes. If its path is not free yet, it is put down later."""
         tree, old, new = self._tree, file.old.name, file.new.name
         if not tree.kind(new) and all(tree.kind(p) in (None, "folder") for p in _lineage(new)):
             tree.copy(old, new)
@@ -138,7 +139,7 @@ class _Batch:
             self._to_create.append((file, source))
         elif file.new.exists:
             self._put(file, source)
-        elif self._patched(file, source).removeprefix(b"\xef\xbb\xbf"):
+        elif self._patched(file, source).removeprefix(BOM_UTF8):
             raise NoMatch(
                 f"{file.path!r} has lines that the patch which deletes it does not show. "
                 "Read it, and make the patch again.",
@@ -152,7 +153,7 @@ class _Batch:
         self._vacated.append(path)
 
     def _rename(self, renames: list[tuple[FilePatch, _Source]]) -> None:
-        """Move each file whose way is clear. The rest, as in a swap, wait in the air."""
+        """Move each file whose way is clear. The rest, as in a swap, are put down later."""
         tree = self._tree
         sources = {normpath(file.old.name) for file, _ in renames}
         # The second round goes backwards, which frees a chain of renames from its far end.

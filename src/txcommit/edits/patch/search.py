@@ -44,6 +44,9 @@ class Search:
         """Every place from `start` on, and before `end`, in order."""
         return self._scan(wanted, (start, len(self._lines) + 1 if end is None else end))
 
+    def occurs(self, wanted: list[bytes]) -> bool:
+        return next(self.places(wanted), None) is not None
+
     def places_around(self, wanted: list[bytes], start: int) -> Iterator[int]:
         """Every place from `start` on, and then those before it."""
         return self._scan(wanted, (start, len(self._lines) + 1), (0, start))

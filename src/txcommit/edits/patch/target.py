@@ -1,6 +1,7 @@
 """A text file that hunks are placed in. Only their `+` and `-` lines change it."""
 
 import re
+from codecs import BOM_UTF8
 from itertools import chain
 from operator import itemgetter
 
@@ -9,11 +10,10 @@ from txcommit.edits.lines import join_lines, split_lines, without_ending
 from txcommit.edits.mismatch import no_match
 from txcommit.edits.patch.model import Hunk
 from txcommit.edits.patch.search import Key, Search
-from txcommit.edits.text import MARK, TextFile, is_utf8
+from txcommit.edits.text import TextFile, is_utf8
 from txcommit.errors import InvalidPatch, NoMatch
 
 _CHANGED_RUN = re.compile(rb"[+-]+")
-_UTF8_MARK = MARK.encode()
 
 
 def is_text(hunks: list[Hunk]) -> bool:
@@ -33,12 +33,12 @@ class Target:
         self._file = TextFile(data, encoding if self._is_text else None, path)
         body = self._file.body
         self._shows_mark = bool(self._file.mark) and any(
-            hunk.old and hunk.old[0].startswith(_UTF8_MARK) for hunk in hunks
+            hunk.old and hunk.old[0].startswith(BOM_UTF8) for hunk in hunks
         )
         self._ends_in_cr = sole_ending(body) == CR and not any(
             CR in line for hunk in hunks for line in hunk.old
         )
-        self._body = _UTF8_MARK * self._shows_mark + body
+        self._body = BOM_UTF8 * self._shows_mark + body
         if self._ends_in_cr:
             self._body = self._body.replace(CR, LF)
         self.lines = split_lines(self._body)
@@ -53,9 +53,8 @@ class Target:
         return self._searches[key]
 
     def no_match(self, subject: str, wanted: list[bytes], hint: str = "") -> NoMatch:
-        if not hint and not self._file.is_valid and not b"".join(wanted).isascii():
-            hint = f"The file is not valid {self._file.codec}: pass its encoding=."
-        return no_match(subject, self.path, self._body, b"".join(wanted), hint)
+        text = b"".join(wanted)
+        return no_match(subject, self.path, self._body, text, hint or self._file.hint_for(text))
 
     def place(self, hunk: Hunk, at: int, *, may_set_endings: bool = False) -> None:
         """Put the hunk's first old line on line `at`."""
@@ -122,6 +121,6 @@ class Target:
                 "UTF-8.",
                 paths=[self.path],
             )
-        data = file.with_body(body.removeprefix(_UTF8_MARK) if self._shows_mark else body)
-        drops_mark = self._shows_mark and not body.startswith(_UTF8_MARK)
+        data = file.with_body(body.removeprefix(BOM_UTF8) if self._shows_mark else body)
+        drops_mark = self._shows_mark and not body.startswith(BOM_UTF8)
         return data.removeprefix(file.mark) if drops_mark else data
