@@ -67,7 +67,7 @@ class Change:
         """Of all that the check would see now."""
         if not check.command:
             return digest_of(Summary(self.files_for(check), [], []))
-        return self.source.survey(self.summary, check.include_ignored, lambda: None).fingerprint()
+        return self.source.scan(self.summary, check.include_ignored, lambda: None).fingerprint()
 
 
 class Checker:
@@ -187,7 +187,7 @@ class Checker:
             began_ns, began = self._fs.now_ns(), time.monotonic()
             inputs = None
             if check.command:
-                inputs = source.survey(change.summary, check.include_ignored, checkpoint)
+                inputs = source.scan(change.summary, check.include_ignored, checkpoint)
             seen = inputs.fingerprint() if inputs else change.fingerprint(check)
             earlier = self._passes.get((source.root, check.name, seen))
             if earlier is not None and not fresh:
@@ -204,7 +204,7 @@ class Checker:
                     words, env = prepare(check, redirect, spare)
                     exit_code = run_command(words, env, copy, log, checkpoint)
                 seen = inputs.fingerprint()
-                passed, reason = exit_code == 0, _told(exit_code)
+                passed, reason = exit_code == 0, _exit_reason(exit_code)
         result = CheckResult(
             check.name,
             "passed" if passed else "failed",
@@ -228,7 +228,7 @@ class Checker:
                 del self._passes[next(iter(self._passes))]
 
 
-def _told(exit_code: int) -> str | None:
+def _exit_reason(exit_code: int) -> str | None:
     if exit_code < 0:
         return f"It was killed by signal {-exit_code}."
     return f"It exited with code {exit_code}." if exit_code else None

@@ -20,13 +20,13 @@ Permit = Callable[[tuple[Check, ...]], str | None]
 """Asks whether these commands may run. Returns the reason if they may not."""
 
 
-class _Now:
-    """What is staged and on disk at one moment. The disk is surveyed once, and only if needed."""
+class _Current:
+    """What is staged and on disk at one moment. The disk is scanned once, and only if needed."""
 
     def __init__(self, number: int, change: Change) -> None:
         self.revision = Revision(number, digest_of(change.summary))
         self.change = change
-        self._surveys: dict[tuple[str, ...], str | None] = {}
+        self._scans: dict[tuple[str, ...], str | None] = {}
 
     def holds(self, check: Check, record: Record, found: Finding) -> bool:
         if record.revision != self.revision:
@@ -34,12 +34,12 @@ class _Now:
         if found.inputs is None or not check.command:
             return True
         scope = tuple(check.include_ignored)
-        if scope not in self._surveys:
+        if scope not in self._scans:
             try:
-                self._surveys[scope] = self.change.fingerprint(check)
+                self._scans[scope] = self.change.fingerprint(check)
             except (OSError, GitFailed):  # What cannot be read cannot be shown to be the same.
-                self._surveys[scope] = None
-        return self._surveys[scope] == found.inputs
+                self._scans[scope] = None
+        return self._scans[scope] == found.inputs
 
 
 class Evidence:
@@ -52,10 +52,10 @@ class Evidence:
         self._keys: dict[str, tuple[tuple[list[Check], bool], CheckRun]] = {}
         self._permitted: set[tuple[str, str]] = set()
 
-    def _now(self) -> _Now | None:
+    def _now(self) -> _Current | None:
         ask = self._staged()
         staged = None if ask is None else ask()
-        return None if staged is None else _Now(staged[0], Change(self._source, staged[1]))
+        return None if staged is None else _Current(staged[0], Change(self._source, staged[1]))
 
     def start(
         self, names: Iterable[str] | None, key: str | None, permit: Permit, *, fresh: bool
@@ -74,13 +74,13 @@ class Evidence:
         now = self._now()
         assert now is not None
         checks, source = self._checker.checks, self._source
-        excused = self._excused(now, chosen, permit)
+        not_to_run = self._not_to_run(now, chosen, permit)
         covered = {file.path for check in checks for file in now.change.files_for(check)}
         uncovered = tuple(f.path for f in now.change.summary.files if f.path not in covered)
-        record = Record(source.fs.token(), key, source.root, now.revision, uncovered, excused)
+        record = Record(source.fs.token(), key, source.root, now.revision, uncovered, not_to_run)
         run = CheckRun(record, self._report)
         # The built-in checks go first, since they are quick.
-        due = sorted((c for c in checks if c.name not in excused), key=lambda c: bool(c.command))
+        due = sorted((c for c in checks if c.name not in not_to_run), key=lambda c: bool(c.command))
         self._checker.start(record, run, now.change, due, fresh=fresh)
         self._records.append(record)
         if key is not None:
@@ -95,7 +95,7 @@ class Evidence:
                 raise NotFound(f"There is no check {name!r}. This host's checks are {known!r}.")
         return [check for check in self._checker.checks if check.name in wanted]
 
-    def _excused(self, now: _Now, chosen: list[Check], permit: Permit) -> dict[str, Finding]:
+    def _not_to_run(self, now: _Current, chosen: list[Check], permit: Permit) -> dict[str, Finding]:
         """The findings of the checks that will not run."""
         found, asked = {}, []
         for check in self._checker.checks:
@@ -136,17 +136,17 @@ class Evidence:
             blocking,
         )
 
-    def _obstacles(self, now: _Now) -> list[tuple[CheckResult, str | None]]:
+    def _obstacles(self, now: _Current) -> list[tuple[CheckResult, str | None]]:
         """For each required check without a current pass, what stands instead, and its run."""
         required = (c for c in self._checker.checks if c.required and now.change.affects(c))
-        standing = (self._standing(now, check) for check in required)
+        latest = (self._last_result(now, check) for check in required)
         return [
             (result, run_id)
-            for result, run_id in standing
+            for result, run_id in latest
             if result.stale or result.state not in ("passed", "cached")
         ]
 
-    def _standing(self, now: _Now, check: Check) -> tuple[CheckResult, str | None]:
+    def _last_result(self, now: _Current, check: Check) -> tuple[CheckResult, str | None]:
         """The last verdict that still holds or, failing that, the last word on the check."""
         history = [(record, record.findings[check.name]) for record in self._records[::-1]]
         for record, found in history:
@@ -162,7 +162,7 @@ class Evidence:
         return [] if now is None else [result.name for result, _ in self._obstacles(now)]
 
     def require_passes(self, number: int, summary: Summary) -> None:
-        now = _Now(number, Change(self._source, summary))
+        now = _Current(number, Change(self._source, summary))
         obstacles = self._obstacles(now)
         if not obstacles:
             return

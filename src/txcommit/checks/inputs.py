@@ -26,7 +26,7 @@ from txcommit.staging.paths import MAX_DEPTH, below
 _CHUNK_BYTES = 1 << 20
 _MAX_LINKS = 40
 # The coarsest clock of any file system. A younger file can change again and keep its times.
-_SETTLED_NS = 2_000_000_000
+_COARSEST_CLOCK_NS = 2_000_000_000
 
 _Stamp = tuple[int, int, int, int]
 
@@ -67,9 +67,9 @@ class Source:
     is_sealed: Callable[[str], bool]
     """Whether a path belongs to version control or to txcommit."""
     versions: dict[tuple[str, ...], dict[str, tuple[_Stamp, str]]] = field(default_factory=dict)
-    """From the last survey for each `include_ignored`, so that the next reads only what changed."""
+    """From the last scan for each `include_ignored`, so that the next reads only what changed."""
 
-    def survey(
+    def scan(
         self, summary: Summary, include_ignored: Sequence[str], checkpoint: Checkpoint
     ) -> Inputs:
         walk = _Walk(self, tuple(include_ignored), checkpoint)
@@ -179,7 +179,7 @@ class _Walk:
         self._checkpoint = checkpoint
         # On Windows ctime is when the file was made, so a change can leave no trace.
         self._known = {} if sys.platform == "win32" else source.versions.get(wanted, {})
-        self._settled_before_ns = self._fs.now_ns() - _SETTLED_NS
+        self._trusted_before_ns = self._fs.now_ns() - _COARSEST_CLOCK_NS
         self.versions: dict[str, tuple[_Stamp, str]] = {}
         self.inputs = Inputs()
 
@@ -232,7 +232,7 @@ class _Walk:
         if stamp != _stamp(stat):
             with Closing(self._fs, self._fs.open_file(folder, name)) as file:
                 version = self._source.read(file, len, self._checkpoint)
-        if stat.st_ctime_ns < self._settled_before_ns:
+        if stat.st_ctime_ns < self._trusted_before_ns:
             self.versions[path] = _stamp(stat), version
         return version
 

@@ -58,7 +58,7 @@ def prepare(check: Check, redirect: Redirect, spare: str) -> tuple[list[str], di
 
 
 def _search_path(variable: str, value: str, redirect: Redirect, spare: str) -> Iterator[str]:
-    """A folder with links into the workspace gives way to a twin with links into the copy."""
+    """A folder with links into the workspace gives way to one with links into the copy."""
     for folder in value.split(os.pathsep):
         if not os.path.isabs(folder) or redirect(folder) != folder:
             yield redirect(folder)
@@ -70,9 +70,9 @@ def _search_path(variable: str, value: str, redirect: Redirect, spare: str) -> I
             yield folder
         elif variable == "PATH":
             # Other programs stay where they are, since they find their own files from there.
-            yield from (_twin(folder, moved, spare), folder)
+            yield from (_folder_of_links(folder, moved, spare), folder)
         else:
-            yield _twin(folder, {path: str(path) for path in paths} | moved, spare)
+            yield _folder_of_links(folder, {path: str(path) for path in paths} | moved, spare)
 
 
 def _entries(folder: Path) -> Iterator[Path]:
@@ -82,17 +82,17 @@ def _entries(folder: Path) -> Iterator[Path]:
             yield from _entries(path) if is_npm_scope else [path]
 
 
-def _twin(folder: str, targets: dict[Path, str], spare: str) -> str:
-    twin = tempfile.mkdtemp(dir=spare)
+def _folder_of_links(folder: str, targets: dict[Path, str], spare: str) -> str:
+    made = tempfile.mkdtemp(dir=spare)
     for path, target in targets.items():
-        link = twin / path.relative_to(folder)
+        link = made / path.relative_to(folder)
         link.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(target):
             link.symlink_to(target)
         else:  # A search would pass over a dangling link, and find the workspace's file.
             link.write_bytes(_DELETED)
             link.chmod(0o700)
-    return twin
+    return made
 
 
 def _add_python_hook(words: list[str], env: dict[str, str], redirect: Redirect, spare: str) -> None:

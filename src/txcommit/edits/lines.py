@@ -161,15 +161,15 @@ def _slide(found: list[Change], a: list[int], b: list[int]) -> list[Change]:
     It joins a neighbouring change if it can, and otherwise goes as far down as it can. A merge
     relies on this to see that both sides made the same change.
     """
-    settled: list[Change] = []
+    placed: list[Change] = []
     for index, (i, i_end, j, j_end) in enumerate(found):
-        while settled:
-            gap = i - settled[-1][1]
+        while placed:
+            gap = i - placed[-1][1]
             lines, start, end = (b, j, j_end) if i == i_end else (a, i, i_end)
             is_block = i == i_end or j == j_end
             if gap and not (is_block and lines[start - gap : start] == lines[end - gap : end]):
                 break
-            i, _, j, _ = settled.pop()
+            i, _, j, _ = placed.pop()
             i_end, j_end = i_end - gap, j_end - gap
         if i == i_end or j == j_end:
             lines, start, end = (b, j, j_end) if i == i_end else (a, i, i_end)
@@ -178,5 +178,5 @@ def _slide(found: list[Change], a: list[int], b: list[int]) -> list[Change]:
             while shift < room and lines[start + shift] == lines[end + shift]:
                 shift += 1
             i, i_end, j, j_end = i + shift, i_end + shift, j + shift, j_end + shift
-        settled.append((i, i_end, j, j_end))
-    return settled
+        placed.append((i, i_end, j, j_end))
+    return placed

@@ -28,13 +28,13 @@ class Strict(BaseModel):
 
 
 def explain(error: ValidationError, noun: str) -> str:
-    told = []
+    sentences = []
     for problem in error.errors(include_input=False, include_url=False)[:10]:
         parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"])
         subject = f"The {noun} {''.join(parts).removeprefix('.')[:100]!r}"
         known = {"extra_forbidden": "is unknown", "missing": "is missing"}.get(problem["type"])
-        told.append(f"{subject} {known or 'is not valid: ' + problem['msg']}.")
-    return " ".join(told)
+        sentences.append(f"{subject} {known or 'is not valid: ' + problem['msg']}.")
+    return " ".join(sentences)
 
 
 def _named(given: object) -> object:

@@ -111,7 +111,7 @@ def read_file(session: Session, asked: arguments.ReadFile) -> results.FilePage:
     return page
 
 
-def _rehearse(workspace: Workspace, asked: arguments.Committing, edits: Any) -> results.Committed:
+def _dry_run(workspace: Workspace, asked: arguments.Committing, edits: Any) -> results.Committed:
     if asked.key is not None and (earlier := workspace.replay(asked.key, edits)):
         return results.Committed("committed", earlier)
     transaction = workspace.begin()
@@ -131,7 +131,7 @@ def _rehearse(workspace: Workspace, asked: arguments.Committing, edits: Any) -> 
 def _commit(session: Session, asked: arguments.Committing, edits: Any) -> results.Committed:
     workspace = session.workspace(asked.workspace)
     if asked.dry_run:
-        return _rehearse(workspace, asked, edits)
+        return _dry_run(workspace, asked, edits)
     _ask_about(workspace)
     receipt = workspace.apply(
         edits,

@@ -47,7 +47,7 @@ def patched(file: FilePatch, data: bytes, encoding: str | None, max_file_bytes: 
             result = _apply_to_text(file, Target(data, file.hunks, encoding, file.path))
         except NoMatch as error:
             if file.has_index and file.ends_mid_line and _is(file.old, data):
-                raise _spoilt(file, _CUT_MID_LINE) from error
+                raise _invalid(file, _CUT_MID_LINE) from error
             raise
     if file.was_crlf or file.was_utf16 or file.ends_mid_line:
         return _check_against_ids(file, data, result)
@@ -65,7 +65,7 @@ def patched_again(
     if file.is_from_program and not (file.has_index and file.old.blob_id == first.old.blob_id):
         return patched(file, data, encoding, max_file_bytes)
     if len(parts) > _MAX_PARTS:
-        raise _spoilt(file, f"has over {_MAX_PARTS} parts. Put all its hunks under one header")
+        raise _invalid(file, f"has over {_MAX_PARTS} parts. Put all its hunks under one header")
     joined = replace(file, hunks=[hunk for part in parts for hunk in part.hunks])
     unclear = AmbiguousMatch(
         f"The patch names {file.path!r} more than once, and the place of its later hunks depends "
@@ -129,13 +129,13 @@ def _check_against_ids(file: FilePatch, data: bytes, result: bytes) -> bytes:
             if _is(file.new, candidate := with_ending(result, ending)):
                 return candidate
     if file.ends_mid_line:
-        raise _spoilt(file, _CUT_MID_LINE)
+        raise _invalid(file, _CUT_MID_LINE)
     if result == data or (file.was_utf16 and not result.isascii()):
-        raise _spoilt(file, "was altered when it was saved. Save it with `git diff --output=FILE`")
+        raise _invalid(file, "was altered when it was saved. Save it with `git diff --output=FILE`")
     return result
 
 
-def _spoilt(file: FilePatch, problem: str) -> InvalidPatch:
+def _invalid(file: FilePatch, problem: str) -> InvalidPatch:
     return InvalidPatch(f"The patch for {file.path!r} {problem}.", paths=[file.path])
 
 

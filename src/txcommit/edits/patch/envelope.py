@@ -7,7 +7,7 @@ from posixpath import normpath
 from txcommit.edits.lines import without_ending
 from txcommit.edits.patch.chunks import Chunk, apply_chunks
 from txcommit.edits.patch.copies import lift_copy, private_files
-from txcommit.edits.patch.hunks import BLANK, HUNK_HEADER, is_adrift, make_hunk
+from txcommit.edits.patch.hunks import BLANK, HUNK_HEADER, is_stray, make_hunk
 from txcommit.edits.patch.labels import without_remark
 from txcommit.edits.patch.names import check_strip, exists, stripped
 from txcommit.edits.patch.prose import check_prose
@@ -51,7 +51,7 @@ def parse_envelopes(reader: Reader) -> list[Section]:
             _SECTION.match(line) or line.startswith(b"diff --git ") or reader.starts_file(reader.at)
         ):
             raise reader.invalid("this is outside the envelope. Send it as a patch of its own.")
-        elif sections and (line.startswith(b"@@") or is_adrift(line)):
+        elif sections and (line.startswith(b"@@") or is_stray(line)):
             raise reader.invalid("this comes after '*** End Patch', and would be left out.")
         else:
             check_prose(reader)

@@ -124,7 +124,7 @@ class _Batch:
     def _copy(self, file: FilePatch, source: _Source) -> None:
         """Copy before the original changes. If its path is not free yet, it is put down later."""
         tree, old, new = self._tree, file.old.name, file.new.name
-        if not tree.kind(new) and all(tree.kind(p) in (None, "folder") for p in _lineage(new)):
+        if not tree.kind(new) and all(tree.kind(p) in (None, "folder") for p in _with_parents(new)):
             tree.copy(old, new)
             self._put(file, source)
         else:
@@ -162,7 +162,7 @@ class _Batch:
             for file, source in renames:
                 old, new = normpath(file.old.name), normpath(file.new.name)
                 if old != new:
-                    if not sources.isdisjoint(_lineage(new)) or (
+                    if not sources.isdisjoint(_with_parents(new)) or (
                         tree.kind(file.new.name) and not tree.same(file.old.name, file.new.name)
                     ):
                         waiting.append((file, source))
@@ -181,7 +181,7 @@ class _Batch:
         tree = self._tree
         # Other folders are pruned last, so that one which gets a new file is left as it is.
         wanted = {normpath(file.new.name) for file, _ in self._to_create}
-        in_the_way = {p for p in self._vacated if not wanted.isdisjoint(_lineage(dirname(p)))}
+        in_the_way = {p for p in self._vacated if not wanted.isdisjoint(_with_parents(dirname(p)))}
         for path in sorted(in_the_way):
             tree.prune(path)
         for file, source in self._to_create:
@@ -234,7 +234,7 @@ class _Batch:
             )
 
 
-def _lineage(path: str) -> Iterator[str]:
+def _with_parents(path: str) -> Iterator[str]:
     """The path and the folders above it."""
     path = normpath(path)
     while path:

@@ -131,7 +131,7 @@ def _names_one_file(old: bytes, new: bytes) -> bool:
     return NO_FILE in names or tails[0] == tails[1] != b"" or (is_path and names[0] == names[1])
 
 
-def is_adrift(line: bytes) -> bool:
+def is_stray(line: bytes) -> bool:
     """Whether a line in the prose after a patch looks like one of its changes."""
     return line.startswith((b"+", b"-")) and not _PROSE.match(line)
 

@@ -4,7 +4,7 @@ import re
 
 from txcommit.edits.patch.binary import read_binary
 from txcommit.edits.patch.headers import GIT_HEADER, read_git_header, read_labels
-from txcommit.edits.patch.hunks import BLANK, is_adrift, is_signature, read_hunk
+from txcommit.edits.patch.hunks import BLANK, is_signature, is_stray, read_hunk
 from txcommit.edits.patch.model import FilePatch
 from txcommit.edits.patch.names import compared_folders
 from txcommit.edits.patch.prose import HEADING, NO_HUNK, check_notices, check_prose
@@ -32,7 +32,7 @@ class _Parser:
         self._commits: list[list[FilePatch]] = [[]]
         self._in_fence = False
         self._fence_has_diff = False
-        # After a hunk, what looks like a diff line may be one that has come adrift.
+        # After a hunk, what looks like a diff line may be a stray line of that hunk.
         self._follows_hunk = False
         self._is_set_off = False
         self._sign_of_cut = ""
@@ -122,7 +122,7 @@ class _Parser:
         elif is_signature(reader, reader.at) and self._hunk_is_whole():
             self._follows_hunk = False
         elif line.startswith((b"+", b"-")):
-            if is_adrift(line) or not self._is_set_off:
+            if is_stray(line) or not self._is_set_off:
                 raise reader.invalid(_STRAY)
         elif line in BLANK or (line.isspace() and not reader.get(reader.at + 1)):
             self._is_set_off |= self._hunk_is_whole() and not self._in_fence
