@@ -2,11 +2,13 @@
 
 import os
 import tracemalloc
+from itertools import product
 
 import pytest
 
 import txcommit
 from tests.trees import plant, tree_of
+from txcommit.plan import version_of
 
 BIG = b"line\n" * 100
 START = {"d/big": BIG, "d/small": b"1\n"}
@@ -44,6 +46,21 @@ def test_a_change_to_it_is_a_conflict_and_changes_the_digest(root, workspace):
     assert tx.preview().digest != digest
     tx.commit()
     assert (root / "e/big").read_bytes() == BIG.upper()
+
+
+def test_no_two_moves_or_deletions_of_it_share_a_digest(root, workspace):
+    calls = [("move", "d/big", "e"), ("move", "d/big", "f"), ("move", "d", "e")]
+    calls += [("delete", "d/big"), ("delete", "d")]
+    # The last is a small file that holds the large one's version as its text.
+    contents = [BIG, BIG[:-1] + b"!", BIG + b"\0", version_of(BIG).encode()]
+    digests = []
+    for data, mode, (op, *paths) in product(contents, (0o644, 0o600), calls):
+        plant(root, {"d/big": data})
+        (root / "d/big").chmod(mode)
+        tx = workspace.begin()
+        getattr(tx, op)(*paths)
+        digests.append(tx.preview().digest)
+    assert len(set(digests)) == len(digests)
 
 
 def test_moved_files_leave_the_limits_to_the_edits(root, workspace):

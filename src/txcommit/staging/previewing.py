@@ -28,7 +28,8 @@ def digest_of(summary: Summary) -> str:
     """SHA-256 over both sides of every change, since an approval rests on it.
 
     Content that the preview does not show, because it only moves or is too large, goes in by its
-    version, which is also what the commit checks.
+    version, which is also what the commit checks. Nobody approves those bytes, only what happens
+    to the path, and two contents share a 128-bit version only if they were crafted to.
     """
     digest = hashlib.sha256(ascii((summary.folders_created, summary.folders_deleted)).encode())
     for file in summary.files:
