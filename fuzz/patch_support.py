@@ -68,10 +68,8 @@ class MemoryTree:
 
     symlink = write
 
-    def chmod(self, path, mode):
+    def set_executable(self, path, executable):
         self.read(path)
-
-    set_executable = chmod
 
     def delete(self, path, *, recursive=True):
         if self.entries.pop(self._key(path), None) is None:
