@@ -224,11 +224,8 @@ class Baseline:
         return self.listings[path]
 
     def list_now(self, path: str) -> list[str]:
-        try:
-            with Closing(self.fs, self._open(path)) as folder:
-                return self.fs.list_folder(folder)
-        except OSError as error:
-            raise typed(error, "list", path or ".") from error
+        with typed_errors("list", path or "."), Closing(self.fs, self._open(path)) as folder:
+            return self.fs.list_folder(folder)
 
     def _learn_names(self, parent: Handle, name: str, path: str) -> None:
         try:

@@ -6,15 +6,10 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
-from txcommit.disk.files import typed
+from txcommit.disk.files import typed, typed_errors
 from txcommit.edits import text
 from txcommit.edits.replace import replace
-from txcommit.errors import (
-    AlreadyExists,
-    Conflict,
-    InvalidEdit,
-    TransactionClosed,
-)
+from txcommit.errors import AlreadyExists, Conflict, InvalidEdit, TransactionClosed
 from txcommit.fs import FileSystem
 from txcommit.models import ABSENT, Absent, Document, Limits, Preview, with_lazy
 from txcommit.plan import Entry, Plan
@@ -343,10 +338,8 @@ class Draft:
         with self._mutex:
             self._check_open()
             tree = self._new_tree()
-            try:
+            with typed_errors("read the workspace"):
                 rebase(self._tree, tree)
-            except OSError as error:
-                raise typed(error, "read the workspace") from error
             self._tree, self._preview = tree, None
             self._rebases += 1
             self._done.clear()

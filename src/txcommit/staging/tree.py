@@ -4,6 +4,7 @@ past the host's rules, so nothing unchecked reaches a plan."""
 import os
 import posixpath
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from msgspec import structs
 
@@ -163,10 +164,8 @@ class StagedTree(Resolver):
             entry.data.startswith(b"/") or entry.origin.count("/") <= path.count("/")
         ):
             return
-        try:
+        with suppress(InvalidPath):  # It leads nowhere, so not outside either.
             self.locate(path, follow=True, lookup=self.overlay.peek)
-        except InvalidPath:  # It leads nowhere, so not outside either.
-            return
 
     def chmod(self, path: str, mode: int) -> None:
         located, entry = self.file(path, writing=True)
