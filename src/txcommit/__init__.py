@@ -36,7 +36,7 @@ from txcommit.errors import (
     ValidationFailed,
     WorkspaceBusy,
 )
-from txcommit.host.host import Host, transaction
+from txcommit.host.host import Host, is_workspace, transaction
 from txcommit.host.saving import read, save, save_async
 from txcommit.host.transaction import Transaction
 from txcommit.host.workspace import Workspace
@@ -56,6 +56,7 @@ from txcommit.models import (
     Preview,
     PreviewFile,
     Receipt,
+    Recovered,
     RecoveryEntry,
     RecoveryFile,
     ServerStatus,
@@ -103,6 +104,7 @@ __all__ = [
     "ReadOnlyFile",
     "ReadOnlyHost",
     "Receipt",
+    "Recovered",
     "RecoveryConflict",
     "RecoveryCorrupt",
     "RecoveryEntry",
@@ -121,6 +123,7 @@ __all__ = [
     "Workspace",
     "WorkspaceBusy",
     "__version__",
+    "is_workspace",
     "read",
     "save",
     "save_async",

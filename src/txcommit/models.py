@@ -184,6 +184,8 @@ class Preview:
     revision: int
     commands: tuple[Check, ...] = ()
     """Set where an approver is asked to let these run on the change, and not to commit it."""
+    undoable: bool = True
+    """False where the history is off, or too small to keep this commit."""
 
     @cached_property
     def diff_bytes(self) -> bytes:
@@ -214,6 +216,8 @@ class Receipt:
     key: str | None
     files: tuple[CommittedFile, ...]
     time: datetime
+    undoable: bool = field(default=True, compare=False)
+    """Whether the history held what `revert` needs, when this receipt was given."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +251,26 @@ class RecoveryEntry:
     next_step: str | None = None
     files: tuple[RecoveryFile, ...] = ()
     preserved: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recovered:
+    """A commit that was cut short, and that this host has ended."""
+
+    id: str
+    workspace: str
+    outcome: Literal["committed", "not_committed"]
+    paths: tuple[str, ...]
+    preserved: tuple[str, ...]
+    """The files that hold whatever it took out of the workspace."""
+
+    def __str__(self) -> str:
+        done = "Finished" if self.outcome == "committed" else "Rolled back"
+        text = f"{done} the commit {self.id}, which was cut short in {self.workspace!r}."
+        if not self.preserved:
+            return text
+        shown, more = ", ".join(map(repr, self.preserved[:10])), len(self.preserved) - 10
+        return f"{text} What it took out is kept in {shown}{f' and {more} more' * (more > 0)}."
 
 
 @dataclass(frozen=True)
@@ -297,3 +321,5 @@ class ServerStatus:
     recovery: tuple[RecoveryEntry, ...]
     preserved: tuple[str, ...] = ()
     """At full detail: every file that holds bytes set aside, also those already resolved."""
+    recovered: tuple[Recovered, ...] = ()
+    """The latest commits that this host has finished or rolled back for a dead process."""

@@ -77,7 +77,7 @@ class Plan(Struct):
     listings: Mapping[str, frozenset[str]] = {}
     implied: frozenset[str] = frozenset()
     """Absent folders that were only on the way to a path. Another program may create them."""
-    settled: list[str] = []
+    unchanged: list[str] = []
     """Files that already hold the wanted bytes."""
     respellings: list[tuple[str, str]] = []
     """Each a path and the spelling that its last part gets, deepest first."""

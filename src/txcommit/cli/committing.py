@@ -53,8 +53,9 @@ def _in_the_users_terms(request: Request) -> Iterator[None]:
     try:
         yield
     except TxCommitError as error:
-        if not request.listed and error.details.pop("index", None) is not None:
-            error.message = error.message.removeprefix("Edit 0: ")
+        # What was sent was one patch, so its place in a list would only confuse.
+        if not request.listed and "index" in error.details and error.__cause__:
+            raise error.__cause__ from None
         raise
 
 
@@ -79,6 +80,8 @@ def commit(call: Invocation, request: Request, key: str | None = None) -> None:
     elif receipt.files:
         call.out.line(f"Committed {receipt.id}: {reports.tally(receipt.files)}.")
         reports.list_files(call.out, receipt.files)
+        if not receipt.undoable:
+            call.out.line("The history could not keep this commit, so it cannot be undone.")
     else:
         call.out.line("Done. No file changed.")
 
@@ -160,3 +163,5 @@ def _summarise(
     if not with_diff:
         reports.list_files(stream, preview.files)
     reports.list_folders(stream, preview)
+    if not preview.undoable:
+        stream.line("It is too large for the history, so it could not be undone.")

@@ -36,7 +36,7 @@ def _find(call: Invocation, workspace: Workspace, prefix: str | None) -> Receipt
 @shared_options
 @click.pass_obj
 def log(call: Invocation, most: int | None) -> None:
-    """List the commits that can be undone, newest first."""
+    """List the commits in the history, newest first."""
     with call.workspace(read_only=True) as workspace:
         receipts = workspace.history()
     if call.json:
@@ -113,19 +113,22 @@ def _as_bytes(context: click.Context, option: click.Parameter, size: str | None)
 def gc(call: Invocation, keep: int | None, max_size: int | None, purge: bool) -> None:
     """Forget the oldest commits, to free their space.
 
-    With no option, the default limits apply. What recovery needs, and bytes that were set aside,
-    are never removed.
+    With no option, the default limits apply. It also frees the history of projects that are gone.
+    Keys, what recovery needs, and bytes that were set aside are never removed.
     """
     limits = None
     if keep is not None or max_size is not None:
         if purge:
             raise UsageError("--all keeps nothing, so it goes with neither --keep nor --max-size.")
         limits = HistoryLimits(*(sys.maxsize if n is None else n for n in (keep, max_size)))
-    with call.workspace() as workspace:
+    with call.host() as host:
+        workspace = host.open(call.folder)
         forgotten = workspace.purge_history() if purge else workspace.prune_history(limits)
         call.has_acted = True
-        kept = len(workspace.history())
+        kept, projects = len(workspace.history()), host.forget_missing_projects()
     if call.json:
-        call.out.json({"forgotten": forgotten, "kept": kept})
+        call.out.json({"forgotten": forgotten, "kept": kept, "missing_projects": projects})
     else:
         call.out.line(f"Forgot {counted(forgotten, 'commit')}, and kept {kept:,}.")
+        if projects:
+            call.out.line(f"Freed the history of {counted(projects, 'missing project')}.")

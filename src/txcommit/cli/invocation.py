@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from txcommit import Host, NotAFile, NotFound, Workspace
+from txcommit import Host, NotAFile, NotFound, Workspace, is_workspace
 from txcommit.cli.exits import UsageError
 from txcommit.cli.output import Stream
 
@@ -40,7 +40,7 @@ class Invocation:
         """The enclosing folders that txcommit has committed to, nearest first."""
         folder = os.path.realpath(self.folder)
         while folder != (folder := os.path.dirname(folder)):
-            if os.path.isdir(os.path.join(folder, ".txcommit")):
+            if is_workspace(folder):
                 yield folder
 
 

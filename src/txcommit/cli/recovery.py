@@ -11,13 +11,13 @@ import click
 from txcommit import Host, RecoveryEntry, RecoveryPending, ServerStatus
 from txcommit.cli.exits import Exit, Interrupted, UsageError
 from txcommit.cli.invocation import Invocation, by_prefix, examples, shared_options
-from txcommit.cli.output import Stream, counted, public_fields, shown
+from txcommit.cli.output import Stream, counted, shown
 from txcommit.cli.progress import progress
 
 _FILES_LISTED = 20
 _RECOVER = "A commit was cut short. Recover it, once any disk fault is gone."
 _BLOCKS_NOTHING = ("in_progress", "preserved", "journal_missing")
-_ENDINGS = {"committed": "Finished", "not_committed": "Rolled back", "unknown": "Ended"}
+_ENDINGS = {"committed": "Finished", "not_committed": "Rolled back"}
 
 
 def _is_within(path: str, folder: str) -> bool:
@@ -147,13 +147,6 @@ def _repairing(call: Invocation) -> Iterator[Host]:
     call.has_acted = True
 
 
-def _outcome(host: Host, entry: RecoveryEntry) -> str:
-    if any(receipt.id == entry.id for receipt in host.open(entry.workspace or "").history()):
-        return "committed"
-    # Absence from the history proves nothing, but recovery never finishes a half-applied commit.
-    return "not_committed" if any(file.state == "old" for file in entry.files) else "unknown"
-
-
 @click.command(epilog=examples("txcommit recover"))
 @shared_options
 @click.pass_obj
@@ -163,22 +156,14 @@ def recover(call: Invocation) -> Exit:
     It overwrites nobody's later work. Where it would have to, it says so and the exit code is 7:
     then use resolve.
     """
-    before = _look(call)
-    (root,) = before.policy.roots
     with _repairing(call) as host:
-        after = _look(call)
-        left = {entry.id for entry in after.recovery}
-        recovered = [
-            {"id": entry.id, "workspace": entry.workspace, "outcome": _outcome(host, entry)}
-            for entry in before.recovery
-            if entry.state == "pending" and entry.id not in left
-            if _is_within(entry.workspace or root, root)
-        ]
+        recovered = host.server_status().recovered
+    after = dataclasses.replace(_look(call), recovered=recovered)
     if call.json:
-        call.out.json({"recovered": recovered} | public_fields(after))
+        call.out.json(after)
     else:
         for each in recovered:
-            call.out.line(f"{_ENDINGS[str(each['outcome'])]} the commit {each['id']}.")
+            call.out.line(f"{_ENDINGS[each.outcome]} the commit {each.id}.")
         _report(call.out, after)
     return _exit_for(after)
 

@@ -46,8 +46,9 @@ def list_folders(stream: Stream, preview: Preview) -> None:
 
 def heading(stream: Stream, receipt: Receipt) -> None:
     key = "" if receipt.key is None else f"  key {receipt.key!r}"
+    note = "" if receipt.undoable else "  (cannot be undone)"
     when = f"{receipt.time.astimezone():%Y-%m-%d %H:%M:%S}"
-    stream.line(f"{receipt.id}  {when}  {tally(receipt.files)}{key}", fg="yellow")
+    stream.line(f"{receipt.id}  {when}  {tally(receipt.files)}{key}{note}", fg="yellow")
 
 
 def preview_as_data(preview: Preview, *, with_diff: bool) -> dict[str, object]:

@@ -1,16 +1,18 @@
 """Empties the slots of a commit that has ended. Only bytes that are known are destroyed."""
 
 import errno
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from stat import S_ISDIR
 from typing import Literal
 
-from txcommit.commit.recovery.inspect import look
-from txcommit.commit.step import BACKUP, WORTH_A_THREAD, Site, Step, parents
-from txcommit.disk.files import remove_tree
-from txcommit.disk.fingerprint import Seen
+from txcommit.commit.routes.route import Route, parents
+from txcommit.commit.step import BACKUP, DRAINED, REBUILDING, WORTH_A_THREAD, Site
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.files import remove_tree, walk
+from txcommit.disk.fingerprint import Kind, Seen
 from txcommit.disk.inventory import holds_only
-from txcommit.fs import Handle
+from txcommit.fs import FileSystem, Handle
 from txcommit.journal.records import Place
 
 Trust = Literal["never_left", "check", "keep_all"]
@@ -19,45 +21,85 @@ Trust = Literal["never_left", "check", "keep_all"]
 _CANNOT_REMOVE = frozenset({errno.ENOTEMPTY, errno.EBUSY, errno.EACCES, errno.EPERM})
 
 
-def tidy(site: Site, steps: Sequence[Step], trust: Trust) -> None:
-    files: list[tuple[Step, str]] = []
-    for step in steps:
-        for suffix in step.leftovers:
-            slots = site.find_slot_folder(step)
+def clean_up(
+    site: Site, routes: Sequence[Route], trust: Trust, relied_on: Collection[Route] = ()
+) -> None:
+    """The new content of the steps in `relied_on` has been in use, and is set aside too."""
+    files, theirs, ours = [], [], []
+    for route in routes:
+        if route.lease is not None and not route.beside:
+            files.append((route, route.leftovers[0]))
+            continue
+        for suffix in route.leftovers:
+            slots, name = route.find_slot_folder(), route.slot + suffix
             # The second look: a write can slip past the first one while its `open` is under way.
-            seen = look(site, step, suffix)
+            seen = route.look(suffix)
             if slots is None or seen.stat is None:
                 continue
-            if trust == "keep_all" or not _is_known(site, slots, step, suffix, seen, trust):
-                site.set_aside(step, suffix)
-            elif _can_wait(step, seen):
-                files.append((step, suffix))
-            elif not _removed(partial(remove_tree, site.fs), slots, step.slot + suffix):
-                site.set_aside(step, suffix)
-    for step, suffix in _remove_files(site, files):
-        site.set_aside(step, suffix)
+            if trust == "keep_all" or not _is_known(route, slots, suffix, seen, trust):
+                theirs.append(route.displaced(suffix))
+            elif route in relied_on and _is_only_copy(route, slots, suffix, seen):
+                ours.append(route.displaced(suffix))
+            # Not a file with other names: the look at each of them must find this one gone.
+            elif (
+                seen.fingerprint.kind is Kind.FILE and seen.stat.st_nlink == 1 and not route.beside
+            ):
+                files.append((route, suffix))
+            elif not _removed(partial(remove_tree, site.fs), slots, name):
+                theirs.append(route.displaced(suffix))
+    theirs += [route.displaced(suffix) for route, suffix in _remove_files(site, files)]
+    if theirs:
+        site.preserved.keep(site.commit_id, theirs)
+    if ours:
+        site.preserved.keep(site.commit_id, ours, ours=True)
 
 
-def secure_siblings(site: Site, steps: Sequence[Step]) -> None:
-    siblings = parents(step for step in steps if step.place is Place.SIBLING)
-    if siblings:
-        # Without this barrier a crash could bring back a slot that no record names any more.
-        site.fs.sync(site.folders.for_barrier(siblings))
+def secure_siblings(site: Site, routes: Sequence[Route]) -> None:
+    if siblings := parents([route for route in routes if route.beside]):
+        barrier(site.fs, Barrier.CLEAN_UP, site.folders.for_barrier(siblings))
 
 
-def _is_known(site: Site, slots: Handle, step: Step, suffix: str, seen: Seen, trust: Trust) -> bool:
-    return is_disposable(step, suffix, seen, trust) or (
-        seen.fingerprint[0] == "d"
+def _is_known(route: Route, slots: Handle, suffix: str, seen: Seen, trust: Trust) -> bool:
+    fs, name = route.fs, route.slot + suffix
+    if suffix == DRAINED:
+        return all(S_ISDIR(stat.st_mode) for *_, stat in walk(fs, slots, name))
+    return is_disposable(route, suffix, seen, trust) or (
+        seen.fingerprint.kind is Kind.FOLDER
         and not seen.busy
-        and holds_only(site.fs, slots, step.slot + suffix, step.inventory)
+        and holds_only(fs, slots, name, route.step.inventory)
     )
 
 
-def _can_wait(step: Step, seen: Seen) -> bool:
-    """Not a file with other names: the look at each of them must find this one gone."""
+def is_disposable(route: Route, suffix: str, seen: Seen, trust: Trust) -> bool:
+    step = route.step
     assert seen.stat is not None
-    alone = seen.fingerprint[0] == "f" and seen.stat.st_nlink == 1
-    return alone and step.place is not Place.SIBLING
+    if step.place is Place.IN_PLACE or suffix == REBUILDING:
+        return suffix in ("", BACKUP, REBUILDING)
+    if seen.fingerprint in (step.old, step.new) and not seen.busy:
+        return True
+    if trust == "never_left" and suffix in ("", BACKUP):
+        return True
+    # A second name that we gave to a file which still has its own.
+    our_link = suffix == BACKUP or route.has_our_inode(seen)
+    return our_link and seen.fingerprint.kind is Kind.FILE and seen.stat.st_nlink > 1
+
+
+def _is_only_copy(route: Route, slots: Handle, suffix: str, seen: Seen) -> bool:
+    """Whether it holds new bytes. Files that only moved are back, so their second names go."""
+    fs, step = route.fs, route.step
+    if seen.fingerprint.kind is not Kind.FOLDER:
+        is_new = seen.fingerprint.version == step.new.version != step.old.version
+        return is_new and seen.stat is not None and seen.stat.st_nlink == 1
+    return seen.fingerprint != step.old and _unlink_shared(fs, slots, route.slot + suffix)
+
+
+def _unlink_shared(fs: FileSystem, parent: Handle, name: str) -> bool:
+    """Returns whether any file is left."""
+    left = False
+    for folder, child, _, stat in walk(fs, parent, name):
+        if not S_ISDIR(stat.st_mode):
+            left |= stat.st_nlink == 1 or not _removed(fs.remove, folder, child)
+    return left
 
 
 def _removed(remove: Callable[[Handle, str], None], folder: Handle, name: str) -> bool:
@@ -70,30 +112,25 @@ def _removed(remove: Callable[[Handle, str], None], folder: Handle, name: str) -
     return True
 
 
-def _remove_files(site: Site, files: list[tuple[Step, str]]) -> list[tuple[Step, str]]:
-    """Returns those that cannot be removed. Freeing their blocks is work for two cores."""
-    remaining, left = iter(files), []
+def _remove_files(site: Site, files: list[tuple[Route, str]]) -> list[tuple[Route, str]]:
+    """Returns those that must stay. Freeing their blocks is work for two cores."""
+    fs, remaining, left = site.fs, iter(files), []
 
     def remove() -> None:
-        for step, suffix in remaining:
-            if not _removed(site.fs.remove, site.slots, step.slot + suffix):
-                left.append((step, suffix))
+        for route, suffix in remaining:
+            unwritten = True
+            if route.lease is not None:
+                route.lease = None
+                file = site.originals.pop(route.step.path)
+                try:
+                    unwritten = fs.end_lease(file)
+                finally:
+                    fs.close(file)
+            if not (unwritten and _removed(fs.remove, site.slots, route.slot + suffix)):
+                left.append((route, suffix))
 
     if len(files) < WORTH_A_THREAD:
         remove()
     else:
-        site.fs.side_by_side(remove, remove)
+        fs.side_by_side(remove, remove)
     return left
-
-
-def is_disposable(step: Step, suffix: str, seen: Seen, trust: Trust) -> bool:
-    assert seen.stat is not None
-    if step.place is Place.IN_PLACE:
-        return suffix in ("", BACKUP)
-    if seen.fingerprint in (step.old, step.new) and not seen.busy:
-        return True
-    if trust == "never_left" and suffix in ("", BACKUP):
-        return True
-    # A second name that we gave to a file which still has its own.
-    our_link = suffix == BACKUP or seen.stat.st_ino == step.inode
-    return our_link and seen.fingerprint[0] == "f" and seen.stat.st_nlink > 1

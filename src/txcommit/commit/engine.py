@@ -1,46 +1,35 @@
-"""One workspace's commits and recoveries, each under its lock."""
+"""One workspace's commits, each under its lock and after any recovery that is due."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
-from itertools import chain
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 from msgspec import Raw, Struct, structs
 
 from txcommit.commit.overlap import check_overlaps
-from txcommit.commit.preserved import Attic
-from txcommit.commit.protocol import Commit, settled_handles
-from txcommit.commit.recorders import SOLO_PREFIX, JournalRecorder, Witness, sweep_solo
-from txcommit.commit.recovery.recover import Guard, Recovery
+from txcommit.commit.preparation import Conditions, Preparation, relied_on
+from txcommit.commit.project import Location
+from txcommit.commit.protocol import Commit
+from txcommit.commit.recorders import JournalRecorder, Recorder
+from txcommit.commit.recovery.outcome import find_key, same_request
+from txcommit.commit.recovery.recover import make_ready, recover
 from txcommit.commit.revalidate import revalidate
+from txcommit.commit.routes.exchange import CannotExchange
+from txcommit.commit.setting import Setting
 from txcommit.commit.step import Site
-from txcommit.commit.store import SLOTS, Control
-from txcommit.disk.ancestors import Anchors
-from txcommit.disk.files import remove_tree
+from txcommit.commit.store import LockedStore
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.files import folders_above
 from txcommit.disk.folders import Folders
-from txcommit.errors import (
-    KeyReused,
-    RecoveryConflict,
-    RecoveryForeign,
-    RecoveryPending,
-    TxCommitError,
-)
+from txcommit.disk.lock import Locked
+from txcommit.errors import RecoveryPending
 from txcommit.fs import FileSystem
-from txcommit.history.store import History
-from txcommit.journal.file import find_key
-from txcommit.journal.ledger import Ledger
-from txcommit.journal.records import KeyRecord, ReceiptRecord, Result, encode, encode_files
-from txcommit.plan import Plan, split
+from txcommit.history.store import NO_CHANGE_PREFIX, History, PendingPack
+from txcommit.journal.records import ReceiptRecord, encode, encode_files
+from txcommit.plan import Plan, Summary
 
-LOCK_TIMEOUT_S = 10.0
-BUSY_TIMEOUT_S = 0.5
 _MANY_SLOTS = 500
 _NO_FILES = Raw(encode([]))
-
-
-class Waits(Struct, frozen=True):
-    lock_s: float = LOCK_TIMEOUT_S
-    busy_s: float = BUSY_TIMEOUT_S
-    """For another program to close a file, or for an overlapping commit to end."""
 
 
 class Request(Struct):
@@ -49,261 +38,114 @@ class Request(Struct):
     digest: str = ""
     """What the key names."""
     under_lock: Callable[[], None] | None = None
-    """A last check, made once the key is known to be new."""
+    """A last check, made once the key is known to be new. It may replace the plan."""
     begun: bool = False
     """Whatever came before it has ended, and its key is known to be new."""
     receipt: ReceiptRecord | None = None
     """Set as soon as the commit is durable, so that it is known even after Ctrl-C."""
+    undoable: bool = True
     replayed: bool = False
     """The receipt is that of an earlier commit with this key."""
-
-
-def same_request(record: KeyRecord, digest: str) -> ReceiptRecord:
-    if record.result == "kept":
-        raise KeyReused(
-            "This key's commit was cut short, and its files were then kept as they were. "
-            "Look at them, and use a new key.",
-            outcome="unknown",
-        )
-    if record.receipt.request != digest:
-        raise KeyReused(
-            "This key already names another request. Nothing was committed. Use a new key."
-        )
-    return record.receipt
 
 
 class Engine:
     """Raises OSError too: the caller says what it was doing."""
 
-    def __init__(
-        self,
-        fs: FileSystem,
-        root: str,
-        control_path: str,
-        attic_path: str,
-        *,
-        guard: Guard,
-        witness: Witness,
-        history: History,
-        waits: Waits,
-        saving: bool = False,
-    ) -> None:
-        self.fs = fs
-        self.root = root
-        self.control_path = control_path
-        self.attic_path = attic_path
-        self.guard = guard
-        self.witness = witness
-        self.history = history
-        self.waits = waits
-        self._saving = saving
-        self.left_clean = True
-        """Whether the last commit through this object left nothing for recovery."""
+    def __init__(self, setting: Setting, conditions: Conditions) -> None:
+        self.setting = setting
+        self._conditions = conditions
+        self._above = folders_above(setting.root)
 
-    def commit(self, request: Request) -> ReceiptRecord:
-        plan = request.plan
-        if not (plan.changes or plan.respellings or request.key is not None):
-            return self._commit_nothing(request)
-        with (
-            closing(Folders(self.fs, self.root)) as folders,
-            Control(self.fs, self.control_path, create=True) as control,
-        ):
-            control.lock(self.waits.lock_s, create=True)
-            ledger = self._ready_ledger(control)
+    def commit(self, request: Request) -> None:
+        setting = self.setting
+        if not request.plan.changes and not request.plan.respellings and request.key is None:
+            # With nothing to change and no key to remember, nothing is created either.
+            recover(setting, setting.lock_s)
+            with Folders(setting.fs, setting.root) as folders:
+                if request.under_lock is not None:
+                    request.under_lock()
+                confirm(folders, request.plan)
+            request.receipt = new_receipt(setting.fs, request)
+            return
+        with Locked(setting.fs, setting.root, setting.lock_s) as locked:
+            self.commit_locked(locked, request)
+
+    def commit_locked(self, locked: Locked, request: Request) -> None:
+        setting = self.setting
+        with make_ready(setting, locked) as (location, store):
             if request.key is not None:
-                earlier = find_key(self.fs, control.folder, ledger, request.key)
-                earlier = earlier or self.history.find_key(
-                    self.root, request.key, ledger.checkpoint.since_ns
-                )
+                earlier = find_key(location, store, store.journal.ledger, request.key)
                 if earlier is not None:
                     request.receipt, request.replayed = same_request(earlier, request.digest), True
-                    return request.receipt
+                    request.undoable = setting.can_undo(request.receipt.id)
+                    return
             request.begun = True
             if request.under_lock is not None:
                 request.under_lock()
-            if not self._saving:
-                touched = chain((each.path for each in plan.changes), dict(plan.respellings))
-                check_overlaps(folders, touched, self.waits.busy_s)
-            return self._commit_locked(request, folders, control)
+            if not self._conditions.saving:
+                busy_s = self._conditions.busy_s
+                check_overlaps(locked, self._above, request.plan, setting.state_dir, busy_s)
+            setting.witness.announce(location, store.journal.ledger.checkpoint.journal_id)
+            try:
+                self._attempt(locked, location, store, request)
+            except CannotExchange:
+                self._conditions.may_exchange = False
+                if not store.journal.at_rest:
+                    raise RecoveryPending("The commit was rolled back. Try again.") from None
+                self._attempt(locked, location, store, request)
+            # The commit stands, and the next one makes up for whatever fails here.
+            with suppress(OSError, RecoveryPending):
+                if len(request.plan.changes) > _MANY_SLOTS:
+                    store.renew_slots()
+                if store.journal.at_rest and store.journal.full:
+                    store.compact()
 
-    def _commit_locked(self, request: Request, folders: Folders, control: Control) -> ReceiptRecord:
-        changes, stats = revalidate(folders, request.plan, self.waits.busy_s)
-        plan = structs.replace(request.plan, changes=changes)
-        receipt = new_receipt(self.fs, request)
+    def _attempt(
+        self, locked: Locked, location: Location, store: LockedStore, request: Request
+    ) -> None:
+        setting = self.setting
+        receipt = new_receipt(setting.fs, request)
+        site = setting.site(locked, store, receipt.id)
         # The journal needs the files only to answer a key.
         logged = receipt if request.key is not None else structs.replace(receipt, files=_NO_FILES)
-        site, journal = self.site(folders, control), control.journal
-        self.witness.announce(journal.ledger.checkpoint.journal_id)
-        commit = Commit(
-            site,
-            receipt.id,
-            plan,
-            stats,
-            journalled=JournalRecorder(site, journal, logged, self.witness),
-            solo_prefix=None if request.key is not None or self._saving else SOLO_PREFIX,
-            saving=self._saving,
-            once_durable=lambda: setattr(request, "receipt", receipt),
+        journalled = partial(
+            JournalRecorder, site, location, store.journal, logged, setting.witness
         )
-        outcome_known, self.left_clean = True, False
-        try:
-            summary = plan.summary if changes or plan.respellings else None
-            commit.run(self.history.writer(receipt, summary, folders))
-        except TxCommitError as error:
-            outcome_known = error.outcome != "unknown"
-            raise
-        finally:
-            self.left_clean = commit.tidied and journal.ledger.clean
-            if outcome_known and (commit.committed or not journal.ledger.unfinished):
-                self.history.settle(receipt.id, commit.committed)
-        # The commit stands, and the next one makes up for whatever fails here.
-        with suppress(OSError, RecoveryPending):
-            if len(changes) > _MANY_SLOTS:
-                control.renew_slots()
-            if journal.ledger.clean and journal.full:
-                journal.compact()
-        return receipt
+        run_commit(locked, site, request, receipt, self._conditions, journalled, location.history)
 
-    def _commit_nothing(self, request: Request) -> ReceiptRecord:
-        """With nothing to change and no key to remember, nothing is created either."""
-        self.recover(self.waits.lock_s)
-        if request.under_lock is not None:
-            request.under_lock()
-        confirm(self.fs, self.root, request.plan)
-        request.receipt = new_receipt(self.fs, request)
-        return request.receipt
 
-    def site(self, folders: Folders, control: Control, *, look_only: bool = False) -> Site:
-        slots = control.find_slots() if look_only else control.slots()
-        return Site(
-            self.fs,
-            folders,
-            control.folder if slots is None else slots,
-            f"{control.path}/{SLOTS}",
-            self.attic(),
-        )
+def run_commit(
+    locked: Locked,
+    site: Site,
+    request: Request,
+    receipt: ReceiptRecord,
+    conditions: Conditions,
+    journalled: Callable[[], Recorder],
+    history: History | None = None,
+) -> None:
+    plan = request.plan
+    if not (plan.changes or plan.respellings):
+        history = None
+    work = Preparation(site, plan, conditions, journalled, keyed=request.key is not None)
+    with PendingPack(history, locked, receipt, plan.summary or Summary([], [], [])) as pack:
 
-    def attic(self) -> Attic:
-        return Attic(self.fs, self.attic_path, in_state_dir=self._saving)
+        def on_durable() -> None:
+            request.undoable = history is None or pack.undoable
+            request.receipt = receipt
 
-    def _ready_ledger(self, control: Control) -> Ledger:
-        """Under the lock: a clean journal of this folder's own."""
-        ledger = control.read_ledger()
-        if ledger is None:
-            control.set_up(self.attic(), evidence_lost=bool(self.witness.journal_ids()))
-            return control.journal.ledger
-        if not ledger.clean or control.slot_names():
-            try:
-                self.recover_locked(control, ledger)
-            except RecoveryConflict as error:
-                raise RecoveryPending(
-                    f"{error} Nothing was committed. See server_status, then resolve it.",
-                    paths=error.paths,
-                ) from error
-        self.adopt(control)
-        return control.journal.ledger
-
-    def adopt(self, control: Control) -> None:
-        if control.is_foreign(control.journal.ledger):
-            control.make_private()
-            control.journal.compact()
-
-    def recover(self, lock_timeout_s: float) -> None:
-        """Finish or undo what a dead process left, if it left anything."""
-        try:
-            control = Control(self.fs, self.control_path)
-        except FileNotFoundError:
-            return
-        with control:
-            native = False
-            # Without the lock a live commit can look like damage, so that is no answer yet.
-            with suppress(RecoveryPending):
-                ledger = control.read_ledger()
-                if ledger is None or (
-                    ledger.clean and not control.slot_names() and not self.history.unsettled()
-                ):
-                    return
-                native = not control.is_foreign(ledger)
-            control.lock(lock_timeout_s, create=native)
-            self.recover_if_native(control)
-
-    def recover_if_native(self, control: Control) -> None:
-        ledger = control.read_ledger()
-        # What came with a copy is left exactly as it is, until somebody commits or resolves.
-        if ledger is not None and (ledger.unfinished or not control.is_foreign(ledger)):
-            self.recover_locked(control, ledger)
-
-    def recover_locked(self, control: Control, ledger: Ledger) -> None:
-        if ledger.unfinished and control.is_foreign(ledger):
-            raise RecoveryForeign(
-                "This workspace holds an unfinished commit that was made somewhere else, and "
-                "came with a copy. Nothing was changed. See server_status, then resolve it."
-            )
-        with self.recovering(control, ledger) as (recovery, settle):
-            if recovery is not None:
-                settle(recovery.run())
-
-    @contextmanager
-    def recovering(
-        self, control: Control, ledger: Ledger, attic: Attic | None = None
-    ) -> Iterator[tuple[Recovery | None, Callable[[Result], None]]]:
-        """Lets the caller end the last commit, then clears whatever else is left."""
-        journal = control.journal
-        last = None if ledger.clean else ledger.last
-
-        def settle(result: Result) -> None:
-            if last is not None:
-                self.history.settle(last.receipt.id, result == "committed")
-
-        if self._saving and ledger.unfinished:
-            # The save may have died before the folders above its journal were durable. Without
-            # this barrier a crash could take them away, with the bytes that a rollback keeps there.
-            self.fs.sync(self.witness.for_barrier())
-            self.witness.barrier_passed()
-        with closing(Folders(self.fs, self.root)) as folders:
-            site = self.site(folders, control)
-            site.attic = attic or site.attic
-            yield (Recovery(site, journal, last, self.guard) if last else None), settle
-            if not journal.ledger.clean:
-                journal.secure()
-                journal.secure_name()
-                # Without this barrier a crash could undo the dead process's setting aside, and
-                # the bytes would be swept with the slots.
-                self.fs.sync([self.fs.open_folder(site.slots, ".")])
-            self._sweep(site, control)
-            journal.note_clean()
-            # A pack is written before its commit has a record, and renamed after it is clean.
-            ended = journal.ledger.last
-            committed = ended is not None and ended.result == "committed"
-            self.history.settle(ended.receipt.id if ended else "", committed)
-
-    def _sweep(self, site: Site, control: Control) -> None:
-        """Slots that no record names: their commit never began, or their removal was lost."""
-        foreign = control.is_foreign(control.journal.ledger)
-        for name in control.slot_names():
-            if name.startswith(SOLO_PREFIX):
-                landed = sweep_solo(
-                    self.fs, site.slots, site.slots_path, name, SOLO_PREFIX, site.attic
-                )
-                if landed is not None:
-                    self.history.settle(landed, True)
-            elif foreign:
-                # A copy made during a commit may have the originals but not yet their record.
-                site.attic.keep(site.slots, site.slots_path, name, "0" * 16, name)
-            else:
-                remove_tree(self.fs, site.slots, name)
+        Commit(site, work, pack, on_durable).run()
 
 
 def new_receipt(fs: FileSystem, request: Request) -> ReceiptRecord:
-    summary = request.plan.summary
-    files = _NO_FILES if summary is None else encode_files(summary.files)
-    return ReceiptRecord(fs.token(), fs.now_ns(), request.key, request.digest, files)
+    plan, commit_id = request.plan, fs.token()
+    if not (plan.changes or plan.respellings):
+        commit_id = NO_CHANGE_PREFIX + commit_id[len(NO_CHANGE_PREFIX) :]
+    files = _NO_FILES if plan.summary is None else encode_files(plan.summary.files)
+    return ReceiptRecord(commit_id, fs.now_ns(), request.key, request.digest, files)
 
 
-def confirm(fs: FileSystem, root: str, plan: Plan) -> None:
+def confirm(folders: Folders, plan: Plan) -> None:
     """Commit a plan that changes nothing: what it relied on still holds, and is durable."""
-    with closing(Folders(fs, root)) as folders:
-        revalidate(folders, plan, 0)
-        if plan.settled:
-            anchors = Anchors(folders, [split(path)[0] for path in plan.settled])
-            fs.sync(chain(anchors.for_barrier(), settled_handles(folders, plan.settled)))
-            anchors.barrier_passed()
+    revalidate(folders, plan, 0)
+    if plan.unchanged:
+        barrier(folders.fs, Barrier.UNCHANGED, relied_on(folders, plan, [], {}, {}))

@@ -1,41 +1,43 @@
-"""Unfinished commits of other workspaces that lie above a commit's paths."""
+"""Unfinished commits of other workspaces that lie above a commit's paths, or in what it removes."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 
-from txcommit.commit.store import CONTROL, Control
-from txcommit.disk.files import folders_above
+from txcommit.commit.project import Project, may_have_a_store, peek
+from txcommit.disk.ancestors import ancestors_of
+from txcommit.disk.files import Closing
+from txcommit.disk.fingerprint import walk_entry
 from txcommit.disk.folders import Folders
 from txcommit.errors import RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem
-from txcommit.plan import split
+from txcommit.plan import Plan
 
 _PAUSE_S = 0.01
 
 
-def is_unfinished(fs: FileSystem, root: str) -> bool:
+def is_unfinished(fs: FileSystem, root: str, state_dir: str) -> bool:
     """Takes no lock and writes nothing. A record that cannot be read blocks only its own."""
-    path = f"{root.rstrip('/')}/{CONTROL}"
-    if not fs.exists(path):
-        return False
-    with suppress(OSError, TxCommitError), Control(fs, path) as control:
-        ledger = control.read_ledger()
+    with suppress(PermissionError, FileNotFoundError, NotADirectoryError, TxCommitError):
+        with Closing(fs, fs.open_path(root)) as folder:
+            ledger = peek(fs, Project(fs, root, state_dir, None).locate(folder).store)
         return ledger is not None and ledger.unfinished is not None
     return False
 
 
-def check_overlaps(folders: Folders, paths: Iterable[str], patience_s: float) -> None:
+def check_overlaps(
+    folders: Folders, above: tuple[str, ...], plan: Plan, state_dir: str, patience_s: float
+) -> None:
     fs = folders.fs
-    inside: set[str] = set()
-    for path in paths:
-        while (path := split(path)[0]) and path not in inside:
-            inside.add(path)
-    for root in [*map(folders.absolute, sorted(inside)), *folders_above(folders.root_path)]:
-        while is_unfinished(fs, root):
+    inside = ancestors_of([*(change.path for change in plan.changes), *dict(plan.respellings)])
+    for change in plan.changes:
+        if change.old is not None and change.old.kind == "folder":
+            found = walk_entry(change.path, change.old)
+            inside.update((path, None) for path, entry in found if entry.kind == "folder")
+    for root in [*map(folders.absolute, filter(None, inside)), *above]:
+        while may_have_a_store(fs, root) and is_unfinished(fs, root, state_dir):
             if patience_s <= 0:
                 raise RecoveryPending(
-                    f"The overlapping workspace {root!r} has an unfinished commit. Nothing was "
-                    "committed. Open that workspace to recover it, then try again.",
+                    f"The overlapping workspace {root!r} has an unfinished commit. Open that "
+                    "workspace to recover it, then try again.",
                     action="recover",
                 )
             fs.sleep(_PAUSE_S)  # Its process may be alive, and about to finish.

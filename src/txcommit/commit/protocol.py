@@ -6,235 +6,158 @@
 4. Nothing is removed before the commit has ended, and then only what is known.
 5. Whatever interrupts it, Ctrl-C included, a commit ends all old or all new, or else says
    `unknown` and leaves its record for recovery.
+
+`save`, a commit of one step and a keyed commit all run `Commit.run`. They differ in their recorder.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import enum
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from msgspec import structs
-
-from txcommit.commit.cleanup import tidy
-from txcommit.commit.recorders import Recorder, SoloRecorder
-from txcommit.commit.revalidate import conflict
-from txcommit.commit.rollback import undo_all
-from txcommit.commit.routes.exchange import land_all, slot_folders
-from txcommit.commit.step import WORTH_A_THREAD, Site, Step, parents
-from txcommit.commit.write_slots import Filler
-from txcommit.disk.ancestors import Anchors
+from txcommit.commit.cleanup import clean_up
+from txcommit.commit.preparation import Preparation
+from txcommit.commit.recorders import Recorder
+from txcommit.commit.revalidate import failed_step
+from txcommit.commit.rollback import roll_back
+from txcommit.commit.routes.route import parents
+from txcommit.commit.step import WORTH_A_THREAD, Site
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import typed
-from txcommit.disk.folders import GONE, Folders
 from txcommit.errors import Conflict, RecoveryCorrupt, TxCommitError
-from txcommit.fs import Handle, Stat, Work
+from txcommit.fs import Handle, Work
+from txcommit.history.store import PendingPack
 from txcommit.journal.frames import damaged
-from txcommit.journal.records import Place
-from txcommit.plan import Change, Plan, split
 
 _ATTEMPTS = 3
 
 
-class NeedsJournal(Exception):
-    """Nothing was written: the file can only be changed in a way that needs a record."""
+class Phase(enum.Enum):
+    PREPARING = "no path has been touched"
+    APPLYING = "some paths may be new"
+    ROLLING_BACK = "some may have been taken back"
+    APPLIED = "all are new and durable, and only the mark is missing"
+    COMMITTED = "the commit stands"
+    ABORTED = "all paths are old again"
 
 
 class Commit:
-    """`journalled` is the recorder for any commit; `solo_prefix` allows the one-step kind."""
-
-    def __init__(
-        self,
-        site: Site,
-        commit_id: str,
-        plan: Plan,
-        stats: Mapping[str, Stat],
-        *,
-        journalled: Recorder | None,
-        solo_prefix: str | None,
-        saving: bool = False,
-        once_durable: Work = lambda: None,
-    ) -> None:
+    def __init__(self, site: Site, work: Preparation, pack: PendingPack, on_durable: Work) -> None:
         self._site = site
-        self._id = commit_id
-        self._plan = plan
-        self._stats = stats
-        self._journalled = journalled
-        self._solo_prefix = solo_prefix
-        self._saving = saving
-        self._once_durable = once_durable
-        self._filler = Filler(site, plan.manifest, saving=saving)
-        self._recorder: Recorder | None = None
-        self._steps: list[Step] = []
-        self._former: list[Step] = []
-        """Steps as they were before they changed their slot or proved needless."""
-        self._settled = list(plan.settled)
-        self._prepared = False
-        self._undone_before = False
-        self._decided = False
-        self.committed = False
-        self.tidied = False
+        self._work = work
+        self._pack = pack
+        self._on_durable = on_durable
+        self.phase = Phase.PREPARING
 
-    def run(self, meanwhile: Work = lambda: None) -> None:
-        """`meanwhile` is work for any thread, while the disk is taking the slots."""
+    def run(self) -> None:
         try:
-            self._prepare(meanwhile)
-            self._land()
-            self._decided = True
+            self._prepare()
+            self._apply()
             self._end()
-            self._tidy()
+            self._clean_up()
         except BaseException as error:
-            self._settle(error)
-        if self._site.attic.kept:
+            self._end_after_error(error)
+        finally:
+            self._site.close_handles()
+        if kept := self._site.preserved.kept:
             raise Conflict(
                 "The commit is complete, but another program wrote to a file as it was replaced.",
-                paths=self._site.attic.kept.values(),
+                paths=kept.values(),
                 outcome="committed",
                 action="ask_user",
-                preserved=self._site.attic.kept,
+                preserved=kept,
             )
 
-    def _prepare(self, meanwhile: Work) -> None:
-        changes = self._plan.changes
-        steps = [
-            self._filler.step_for(self._id, index, change, self._stats.get(change.path))
-            for index, change in enumerate(changes)
-        ]
-        recorder = self._recorder = self._choose_recorder(steps)
-        recorder.before_filling(steps)
-        for step, change in zip(steps, changes, strict=True):
-            self._steps.append(step)
-            try:
-                recorder = self._fill(step, change, recorder)
-            except OSError as error:
-                if error.errno in GONE:
-                    raise conflict({step.path: "moved or deleted"}) from error
-                raise typed(error, "write", step.path) from error
-        for index, (path, spelling) in enumerate(self._plan.respellings, len(changes)):
-            step = Step(self._id, index, path, *split(path), Place.RESPELL, "", spelling=spelling)
-            self._steps.append(step)
-        recorder.before_barrier(self._steps)
-        anchors = Anchors(
-            self._site.folders, [*parents(self._steps), *(split(path)[0] for path in self._settled)]
-        )
-        # The first barrier. Without it a crash could keep a replacement and lose its content, or
-        # the record from which it is taken back.
-        fs, handles = self._site.fs, self._for_first_barrier(recorder, anchors)
-        if len(steps) < WORTH_A_THREAD:
-            meanwhile()
-            fs.sync(handles)
+    def _prepare(self) -> None:
+        fs, work, pack = self._site.fs, self._work, self._pack
+        work.revalidate()
+        work.write_slots()
+        work.recorder.intend(work.routes, work.plan)
+        pack.reserve()
+
+        def handles() -> Iterator[Handle]:
+            yield from work.for_barrier()
+            yield from pack.for_barrier()
+
+        if len(work.routes) < WORTH_A_THREAD:
+            pack.write()
+            barrier(fs, Barrier.PREPARE, handles())
         else:
-            fs.side_by_side(lambda: fs.sync(handles), meanwhile)
-        anchors.barrier_passed()
-        recorder.after_barrier(self._steps, self._former)
-        self._prepared = True
+            fs.side_by_side(lambda: barrier(fs, Barrier.PREPARE, handles()), pack.write)
+        work.barrier_passed()
+        self.phase = Phase.APPLYING
 
-    def _choose_recorder(self, steps: Sequence[Step]) -> Recorder:
-        if self._solo_prefix is not None and len(steps) == 1 and not self._plan.respellings:
-            (step,), (change,) = steps, self._plan.changes
-            if (
-                step.place is (Place.SIBLING if self._saving else Place.SLOT)
-                and all(side is None or side.kind != "folder" for side in (change.old, change.new))
-                and "exchange" not in self._site.fs.volume(self._site.slots).lacks
-            ):
-                return SoloRecorder(self._site, self._solo_prefix)
-        return self._journal()
-
-    def _journal(self) -> Recorder:
-        if self._journalled is None:
-            raise NeedsJournal
-        return self._journalled
-
-    def _fill(self, step: Step, change: Change, recorder: Recorder) -> Recorder:
-        if not self._filler.fill_slot(step, change):
-            recorder = self._recorder = self._journal()
-            if step.place is Place.SIBLING:
-                self._former.append(structs.replace(step))
-            self._filler.fill_for_overwrite(step, change)
-        if step.new == step.old:
-            # Only now is a new file's mode known, and it is the very file that is there.
-            self._former.append(step)
-            self._steps.pop()
-            if step.new.startswith("f"):
-                self._settled.append(step.path)
-        return recorder
-
-    def _for_first_barrier(self, recorder: Recorder, anchors: Anchors) -> Iterator[Handle]:
-        yield from anchors.for_barrier()
-        yield from settled_handles(self._site.folders, self._settled)
-        for step in self._steps:
-            yield from self._filler.for_barrier(step)
-        if self._steps and recorder is self._journalled:
-            yield from slot_folders(self._site, self._steps)
-        yield from recorder.for_barrier()
-
-    def _land(self) -> None:
-        folders = parents(self._steps)
-        self._site.folders.check_unmoved(folders)
-        land_all(self._site, self._steps)
-        # The second barrier. Without it a crash could keep the commit mark and lose a replacement.
-        self._site.fs.sync(self._site.folders.for_barrier(folders))
-        self._site.folders.check_unmoved(folders)
+    def _apply(self) -> None:
+        site, routes = self._site, self._work.routes
+        changed = parents(routes)
+        site.folders.check_unmoved(changed)
+        for route in routes:
+            try:
+                route.apply(routes)
+            except OSError as error:
+                raise failed_step(error, "replace", route.step.path) from error
+        barrier(site.fs, Barrier.APPLY, site.folders.for_barrier(changed))
+        site.folders.check_unmoved(changed)
+        self.phase = Phase.APPLIED
 
     def _end(self) -> None:
-        """The third barrier. Without it a crash could deny a commit that was reported."""
-        if self._recorder is None:
-            return
-        if self._prepared and not self._decided:
-            with suppress(OSError, RecoveryCorrupt):  # The files matter more than the mark.
-                self._recorder.undoing()
-            resumed, self._undone_before = self._undone_before, True
-            undo_all(self._site, self._steps, resumed=resumed)
-            if self._site.fs.fstat(self._site.slots).st_nlink == 0:
-                raise damaged("it was deleted during the commit, with the originals in it")
-        self._recorder.end("committed" if self._decided else "aborted")
-        if self._decided:
-            # Here, where an interrupt only makes it run again.
-            self._once_durable()
-        self.committed = self._decided
+        """Commit, or roll back. After an error or an interrupt it is simply run again."""
+        recorder = self._work.recorder
+        if self.phase is Phase.APPLIED:
+            recorder.end("committed")
+            self._on_durable()
+            self.phase = Phase.COMMITTED
+        elif self.phase is Phase.PREPARING:
+            recorder.end("aborted")
+        elif self.phase in (Phase.APPLYING, Phase.ROLLING_BACK):
+            self._roll_back(recorder)
+            recorder.end("aborted")
+            self.phase = Phase.ABORTED
 
-    def _tidy(self) -> None:
-        if self._recorder is not None:
-            tidy(self._site, self._former, "never_left")
-            tidy(self._site, self._steps, "check" if self._prepared else "never_left")
-            self._recorder.tidied([*self._former, *self._steps])
-        self.tidied = True
+    def _roll_back(self, recorder: Recorder) -> None:
+        site = self._site
+        with suppress(OSError, RecoveryCorrupt):  # The files matter more than the mark.
+            recorder.undoing()
+        resumed, self.phase = self.phase is Phase.ROLLING_BACK, Phase.ROLLING_BACK
+        roll_back(site, self._work.routes, resumed=resumed)
+        if site.fs.fstat(site.slots).st_nlink == 0:
+            raise damaged("it was deleted during the commit, with the originals in it")
 
-    def _settle(self, error: BaseException) -> None:
+    def _clean_up(self) -> None:
+        site, work = self._site, self._work
+        # The history first: of a one-step commit, only its slot shows how it ended.
+        self._pack.settle(committed=self.phase is Phase.COMMITTED)
+        clean_up(site, work.discarded, "never_left")
+        clean_up(site, work.routes, "never_left" if self.phase is Phase.PREPARING else "check")
+        work.recorder.cleaned_up([*work.discarded, *work.routes])
+
+    def _end_after_error(self, error: BaseException) -> None:
         """End the commit one way or the other, and raise the error unless it did no harm."""
-        ours = typed(error, "commit") if isinstance(error, OSError) else None
-        told = error if isinstance(error, TxCommitError) else ours
+        told = typed(error, "commit") if isinstance(error, OSError) else error
         try:
-            if not self.committed:
-                _insist(self._end)
+            _insist(self._work.let_go)
+            _insist(self._end)
         except (OSError, RecoveryCorrupt) as second:
-            if self._prepared:
-                if told is None:
+            if self.phase is not Phase.PREPARING:
+                if not isinstance(error, Exception):
                     raise error from second
                 raise self._unknown(second) from error
         # What is left when this fails is safe, and the next recovery removes it.
         with suppress(OSError, RecoveryCorrupt):
-            _insist(self._tidy)
-        if told is None:
-            raise error
-        if self.committed:
-            return
-        told.preserved = tuple(self._site.attic.kept)
-        told.outcome = "not_committed"
+            _insist(self._clean_up)
+        if isinstance(told, TxCommitError):
+            if self.phase is Phase.COMMITTED:
+                return
+            told.preserved, told.outcome = tuple(self._site.preserved.kept), "not_committed"
         if told is error:
-            raise told
+            raise error
         raise told from error
 
     def _unknown(self, cause: OSError | RecoveryCorrupt) -> TxCommitError:
         doing = "end the commit, which recovery will do once the fault is gone"
         error = typed(cause, doing, outcome="unknown") if isinstance(cause, OSError) else cause
-        error.paths = tuple(step.path for step in self._steps)
-        error.preserved = tuple(self._site.attic.kept)
+        error.paths = tuple(route.step.path for route in self._work.routes)
+        error.preserved = tuple(self._site.preserved.kept)
         return error
-
-
-def settled_handles(folders: Folders, paths: Sequence[str]) -> Iterator[Handle]:
-    """Files that are already as wanted. Whoever wrote them may never have synced them."""
-    for path in paths:
-        parent, name = split(path)
-        yield folders.fs.open_file(folders.get(parent), name)
-    yield from folders.for_barrier(dict.fromkeys(split(path)[0] for path in paths))
 
 
 def _insist(action: Callable[[], None]) -> None:

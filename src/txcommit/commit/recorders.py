@@ -1,82 +1,123 @@
-"""The two ways in which a commit tells recovery what it is doing."""
+"""What a commit leaves for recovery: records in the journal or, for one step, its slot's name."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
-from msgspec import structs
-
 from txcommit.commit.cleanup import secure_siblings
-from txcommit.commit.preserved import Attic, label, unlabel
-from txcommit.commit.step import Site, Step, encode_steps
+from txcommit.commit.preserved import Displaced, Preserved, label, unlabel
+from txcommit.commit.project import Location
+from txcommit.commit.routes.route import Route, slot_folders
+from txcommit.commit.spare import needs_spare, remove_spare, write_spare
+from txcommit.commit.step import Site, encode_steps
+from txcommit.commit.store import SOLO_PREFIX
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import remove_tree
 from txcommit.disk.fingerprint import observe
 from txcommit.fs import FileSystem, Handle
 from txcommit.journal.file import Journal
 from txcommit.journal.frames import Kind
-from txcommit.journal.records import Intent, Place, ReceiptRecord, Result
+from txcommit.journal.records import Intent, ReceiptRecord, Result
+from txcommit.plan import Plan
 
-SOLO_PREFIX = "solo-"
-_SOLO_NAME = re.compile(r"([0-9a-f]{16})_([-0-9a-z]*)_([-0-9a-z]*)_(.*)_(\.[a-z]{3})?", re.DOTALL)
+_SOLO_NAME = re.compile(r".*?-([0-9a-f]{16})(?:_([-0-9a-z]*)_([-0-9a-z]*)_(.*)_(\.[a-z]+)?)?", re.S)
 _LABEL_BYTES = 100
 
 
 class Witness(Protocol):
-    """What lies outside the workspace and leads recovery to it."""
+    """What lies outside the workspace and leads a starting host to it."""
 
-    def announce(self, journal_id: str) -> None:
-        """Called before a commit leaves anything in the workspace."""
+    def announce(self, location: Location, journal_id: str) -> None:
+        """Called before a commit leaves anything behind."""
 
     def for_barrier(self) -> Iterator[Handle]:
         """What must be durable before a file is replaced, if it is not yet."""
 
     def barrier_passed(self) -> None: ...
 
-    def journal_ids(self) -> set[str]:
-        """The journals that this workspace is known to have had."""
+    def saw_a_journal(self) -> bool:
+        """Whether it knows of one that the project's own records do not."""
 
 
-class Recorder(Protocol):
-    def before_filling(self, steps: Sequence[Step]) -> None: ...
-    def before_barrier(self, steps: Sequence[Step]) -> None: ...
-    def for_barrier(self) -> Iterator[Handle]: ...
-    def after_barrier(self, steps: Sequence[Step], former: list[Step]) -> None:
-        """Adds to `former` a copy of any step whose slot it renames."""
+class Recorder:
+    """For one step and no key: the rename is the commit, so there is nothing to roll back.
 
-    def undoing(self) -> None: ...
+    All that recovery needs is to tell the two known contents from a racing writer's, and the
+    slot's own name says that, at no flush: `solo-<commit>_<old>_<new>_<path>_`. Until it is
+    durable the slot is `solo-<commit>`, and whatever it holds is ours.
+    """
+
+    def claim(self, routes: Sequence[Route]) -> None:
+        """Before any slot is written."""
+        routes[0].slot = SOLO_PREFIX + routes[0].site.commit_id
+
+    def intend(self, routes: Sequence[Route], plan: Plan) -> None:
+        """Before the first barrier."""
+
+    def for_barrier(self, routes: Sequence[Route]) -> Iterator[Handle]:
+        return iter(())
+
+    def prepared(self, routes: Sequence[Route], discarded: list[Route]) -> None:
+        """After it. A slot that may lie under a name that its route has left is `discarded`."""
+        (route,) = routes
+        step, draft = route.step, Route(route.site, route.step)
+        draft.slot, draft.leftovers = route.slot, ("",)
+        discarded.append(draft)
+        route.slot += f"_{step.old}_{step.new}_{label(step.path, _LABEL_BYTES)}_"
+        if step.new:
+            route.fs.replace(route.site.slots, draft.slot, route.site.slots, route.slot)
+        discarded.pop()
+
+    def undoing(self) -> None:
+        """Before the first step is taken back."""
+
     def end(self, result: Result) -> None: ...
-    def tidied(self, steps: Sequence[Step]) -> None: ...
+
+    def cleaned_up(self, routes: Sequence[Route]) -> None: ...
 
 
-class JournalRecorder:
+class JournalRecorder(Recorder):
     def __init__(
-        self, site: Site, journal: Journal, receipt: ReceiptRecord, witness: Witness
+        self,
+        site: Site,
+        location: Location,
+        journal: Journal,
+        receipt: ReceiptRecord,
+        witness: Witness,
     ) -> None:
         self._site = site
+        self._location = location
         self._journal = journal
         self._receipt = receipt
         self._witness = witness
+        self._has_spare = False
 
-    def before_filling(self, steps: Sequence[Step]) -> None:
-        siblings = [step for step in steps if step.place is Place.SIBLING]
-        if siblings:
+    def claim(self, routes: Sequence[Route]) -> None:
+        if siblings := [route.step for route in routes if route.beside]:
             self._journal.begin(Kind.CLAIM, Intent(self._receipt, encode_steps(siblings)))
-            # Without this barrier a crash could leave a slot in the tree that no record names.
-            self._site.fs.sync(self.for_barrier())
+            barrier(self._site.fs, Barrier.CLAIM, self.for_barrier(()))
             self._barrier_passed()
 
-    def before_barrier(self, steps: Sequence[Step]) -> None:
-        self._journal.begin(Kind.INTENT, Intent(self._receipt, encode_steps(steps)))
+    def intend(self, routes: Sequence[Route], plan: Plan) -> None:
+        site, location, key = self._site, self._location, self._receipt.key
+        intent = Intent(self._receipt, encode_steps([route.step for route in routes]))
+        self._journal.begin(Kind.INTENT, intent)
+        if key is not None and location.keys is not None:
+            site.written(location.keys.add([key], self._journal.ledger.checkpoint))
+        if needs_spare(location, routes):
+            self._has_spare = True
+            write_spare(site, location, self._journal.ledger.checkpoint.journal_id, intent, plan)
 
-    def for_barrier(self) -> Iterator[Handle]:
+    def for_barrier(self, routes: Sequence[Route]) -> Iterator[Handle]:
+        yield self._journal.for_barrier()
+        yield from slot_folders(routes)
         yield from self._witness.for_barrier()
-        yield from self._journal.for_barrier()
 
     def _barrier_passed(self) -> None:
         self._journal.barrier_passed()
         self._witness.barrier_passed()
 
-    def after_barrier(self, steps: Sequence[Step], former: list[Step]) -> None:
+    def prepared(self, routes: Sequence[Route], discarded: list[Route]) -> None:
         self._barrier_passed()
         self._journal.note_prepared()
 
@@ -85,71 +126,36 @@ class JournalRecorder:
 
     def end(self, result: Result) -> None:
         self._journal.mark_end(result)
+        if self._has_spare:
+            remove_spare(self._site.fs, self._location)
 
-    def tidied(self, steps: Sequence[Step]) -> None:
-        secure_siblings(self._site, steps)
-        if not self._site.attic.in_doubt:
+    def cleaned_up(self, routes: Sequence[Route]) -> None:
+        secure_siblings(self._site, routes)
+        if not self._site.preserved.in_doubt:
             self._journal.note_clean()
 
 
-class SoloRecorder:
-    """For one step and no key: the rename is the commit, so there is nothing to roll back.
-
-    All that recovery needs is to tell the two known contents from a racing writer's, and the
-    slot's own name says that, at no flush: `<prefix><commit>_<old>_<new>_<path>_`. Until it is
-    durable the slot is `<prefix><commit>`, and whatever it holds is ours.
-    """
-
-    def __init__(self, site: Site, prefix: str) -> None:
-        self._site = site
-        self._prefix = prefix
-
-    def before_filling(self, steps: Sequence[Step]) -> None:
-        (step,) = steps
-        step.slot = self._prefix + step.commit_id
-
-    def before_barrier(self, steps: Sequence[Step]) -> None:
-        pass
-
-    def for_barrier(self) -> Iterator[Handle]:
-        return iter(())
-
-    def after_barrier(self, steps: Sequence[Step], former: list[Step]) -> None:
-        for step in steps:
-            name = f"{step.slot}_{step.old}_{step.new}_{label(step.path, _LABEL_BYTES)}_"
-            draft = structs.replace(step)
-            draft.slot, draft.leftovers = step.slot, ("",)
-            former.append(draft)
-            step.slot = name
-            if step.new:
-                slots = self._site.slot_folder(step)
-                self._site.fs.replace(slots, draft.slot, slots, name)
-            former.pop()
-
-    def undoing(self) -> None:
-        pass
-
-    def end(self, result: Result) -> None:
-        pass
-
-    def tidied(self, steps: Sequence[Step]) -> None:
-        pass
-
-
 def sweep_solo(
-    fs: FileSystem, folder: Handle, folder_path: str, name: str, prefix: str, attic: Attic
-) -> str | None:
-    """Clear what a dead one-step commit left. Returns its id if it is seen to have landed."""
-    match = _SOLO_NAME.fullmatch(name, len(prefix))
-    if match is None:
-        remove_tree(fs, folder, name)
-        return None
-    commit_id, old, new, path, _ = match.groups()
+    fs: FileSystem, folder: Handle, folder_path: str, name: str, preserved: Preserved
+) -> None:
+    """Clear what a dead one-step commit left."""
+    match = _SOLO_NAME.fullmatch(name)
     seen = observe(fs, folder, name, writers=True)
-    if seen.stat is None:
-        return None
-    if seen.fingerprint in (old, new) and not seen.busy:
+    if (
+        match is None
+        or match[4] is None
+        or (str(seen.fingerprint) in match.group(2, 3) and not seen.busy)
+    ):
         remove_tree(fs, folder, name)
-    else:
-        attic.keep(folder, folder_path, name, commit_id, unlabel(path))
-    return commit_id if seen.fingerprint == old else None
+    elif seen.stat is not None:
+        preserved.keep(match[1], [Displaced(folder_path, name, unlabel(match[4]))])
+
+
+def solo_outcomes(fs: FileSystem, folder: Handle, names: list[str]) -> dict[str, bool]:
+    """For each one-step commit whose slot tells: whether it landed."""
+    found = {}
+    for match in filter(None, map(_SOLO_NAME.fullmatch, names)):
+        seen = str(observe(fs, folder, match[0]).fingerprint)
+        if match[4] is None or (match[2] != match[3] and seen in match.group(2, 3)):
+            found[match[1]] = seen == match[2]
+    return found

@@ -1,13 +1,24 @@
 """Checks, by content, that all that a transaction relied on still holds."""
 
+import errno
 from collections.abc import Iterator
-from stat import S_IMODE, S_ISDIR
+from stat import S_IMODE, S_ISDIR, S_ISREG
 
-from txcommit.disk.fingerprint import NOTHING, Seen, observe, of_entry, version_in
-from txcommit.disk.folders import Folders
-from txcommit.errors import Conflict, FileBusy, IoError
-from txcommit.fs import Stat
-from txcommit.plan import Change, Entry, Plan, join, split
+from txcommit.disk.files import typed
+from txcommit.disk.fingerprint import (
+    NOTHING,
+    Fingerprint,
+    Kind,
+    Seen,
+    observe,
+    observe_file,
+    of_entry,
+    walk_entry,
+)
+from txcommit.disk.folders import GONE, Folders
+from txcommit.errors import Conflict, FileBusy, IoError, TxCommitError
+from txcommit.fs import Handle, Stat
+from txcommit.plan import Change, Plan, join, split
 
 _PATHS_IN_A_MESSAGE = 20
 _BUSY_PAUSE_S = 0.005
@@ -34,25 +45,38 @@ def busy(*paths: str) -> FileBusy:
     )
 
 
-def what_happened(expected: str, found: str) -> str:
+def failed_step(error: OSError, doing: str, path: str) -> TxCommitError:
+    if error.errno == errno.EEXIST and doing == "replace":
+        return conflict({path: "created"})
+    return (
+        conflict({path: "moved or deleted"}) if error.errno in GONE else typed(error, doing, path)
+    )
+
+
+def what_happened(expected: Fingerprint, found: Fingerprint) -> str:
     """In words, between two different fingerprints."""
     if not expected or not found:
         return "created" if found else "deleted"
-    if expected[0] != found[0]:
+    if expected.kind is not found.kind:
         return "replaced"
-    if version_in(expected) == version_in(found):
+    if expected.version == found.version:
         return "given another mode"
-    return "retargeted" if found[0] == "l" else "modified"
+    return "retargeted" if found.kind is Kind.LINK else "modified"
 
 
 def revalidate(
-    folders: Folders, plan: Plan, busy_timeout_s: float
+    folders: Folders, plan: Plan, busy_timeout_s: float, held: dict[str, Handle] | None = None
 ) -> tuple[list[Change], dict[str, Stat]]:
-    """The changes to make, and how the paths that they replace looked when they passed."""
+    """The changes to make, and how the paths that they replace looked when they passed.
+
+    Files that are replaced stay open in `held`, as far as there are handles to spare.
+    """
     replaced = {change.path for change in plan.changes}
+    inside: set[str] = set()
+    spare_below = 0 if held is None else folders.fs.handle_limit() // 4
     for change in plan.changes:
         if change.old is not None and change.old.children:
-            replaced.update(_paths_in(change.path, change.old))
+            inside.update(path for path, _ in walk_entry(change.path, change.old))
     stale: dict[str, str] = {}
     stats: dict[str, Stat] = {}
     appeared: set[str] = set()
@@ -63,11 +87,17 @@ def revalidate(
             if what := _check_folder_or_absence(folders, plan, path, appeared):
                 stale[path] = what
             continue
-        seen = _look(folders, path, path in replaced)
+        if held is not None and spare_below and path in replaced:
+            seen = _look_and_hold(folders, path, held)
+            spare_below *= held.get(path, 0) < spare_below
+        else:
+            seen = _look(folders, path, path in replaced or path in inside)
         while seen.busy and patience_s > 0:
             folders.fs.sleep(_BUSY_PAUSE_S)
             patience_s -= _BUSY_PAUSE_S
             seen = _look(folders, path, True)
+            if held and path in held:  # It may be another file by now.
+                folders.fs.close(held.pop(path))
         expected = of_entry(entry)
         if seen.fingerprint != expected:
             stale[path] = what_happened(expected, seen.fingerprint)
@@ -83,11 +113,18 @@ def revalidate(
     return changes, stats
 
 
-def _paths_in(path: str, entry: Entry | None) -> Iterator[str]:
-    if entry is not None:
-        yield path
-        for name, child in (entry.children or {}).items():
-            yield from _paths_in(join(path, name), child)
+def _look_and_hold(folders: Folders, path: str, held: dict[str, Handle]) -> Seen:
+    fs, (parent, _, name) = folders.fs, path.rpartition("/")
+    folder = folders.find(parent)
+    stat = None if folder is None else fs.stat(folder, name)
+    # A file on another volume may be one that must not be held.
+    if folder is None or stat is None or not S_ISREG(stat.st_mode) or stat.st_dev != folders.device:
+        return _look(folders, path, True)
+    try:
+        file = held[path] = fs.open_file(folder, name)
+    except (FileNotFoundError, PermissionError):
+        return _look(folders, path, True)
+    return observe_file(fs, file, fs.fstat(file), writers=True)
 
 
 def _look(folders: Folders, path: str, writers: bool) -> Seen:

@@ -1,60 +1,46 @@
-"""The steps of a commit, and the place where they happen."""
+"""One step of a commit, and the site at which its steps happen."""
 
 import os
 from collections.abc import Iterable
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
-from txcommit.commit.preserved import Attic
+from txcommit.commit.preserved import Preserved
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.fingerprint import NO_FINGERPRINT, Fingerprint
 from txcommit.disk.folders import Folders
-from txcommit.fs import FileSystem, Handle, Stat
+from txcommit.fs import FileSystem, Handle
 from txcommit.journal.records import Place, StepRecord, decode, encode
-from txcommit.plan import split
 
-SIBLING_PREFIX = ".txcommit-"
 # With fewer steps, handing work to another thread costs more than it saves.
 WORTH_A_THREAD = 8
+_LEAST_BATCH, _LARGEST_BATCH = 8, 512
 
 # A step's slot holds its new content and, after an exchange, what that displaced. Beside it:
 MOVED_OUT = ".old"  # what was moved away from the path, where no exchange did it
 BACKUP = ".bak"  # a link to the original or a copy of it, made before the path is touched
 CAPTURED = ".out"  # what a rollback found at the path
-SUFFIXES = ("", MOVED_OUT, BACKUP, CAPTURED)
+DRAINED = ".part"  # a folder that is being moved out one file at a time
+REBUILDING = ".tmp"  # an original that is being copied back from the spare
+SUFFIXES = ("", MOVED_OUT, BACKUP, CAPTURED, DRAINED, REBUILDING)
 
 
-class Step(Struct, gc=False):
-    commit_id: str
+class Step(Struct, frozen=True, gc=False):
+    """What the journal records of one path's change."""
+
     index: int
     path: str
-    parent: str
-    name: str
     place: Place
-    old: str
-    new: str = ""
+    old: Fingerprint
+    new: Fingerprint = NO_FINGERPRINT
     inode: int = 0
     """With `mtime_ns`, tells the file that we wrote from another with the same bytes."""
     mtime_ns: int = 0
-    spelling: str = ""
     inventory: bytes = b""
     """Of the folders that it removes or creates."""
     identity: str = ""
     """Of a file that is written in place. Tells it from one that has taken its name."""
-    slot: str = ""
-    # The rest is known only to the process that is committing.
-    validated: Stat | None = None
-    backed_up: bool = False
-    unwritten: bool = False
-    """It is to be written in place and has not been, so whatever is there is not ours."""
-    leftovers: tuple[str, ...] = SUFFIXES
-    """The suffixes under which this step may have left something."""
-
-    def __post_init__(self) -> None:
-        self.put(self.place)
-
-    def put(self, place: Place) -> None:
-        self.place = place
-        prefix = SIBLING_PREFIX if place is Place.SIBLING else ""
-        self.slot = f"{prefix}{self.commit_id}-{self.index}"
+    spelling: str = ""
 
 
 def encode_steps(steps: Iterable[Step]) -> Raw:
@@ -63,8 +49,8 @@ def encode_steps(steps: Iterable[Step]) -> Raw:
             step.index,
             os.fsencode(step.path),
             step.place,
-            step.old,
-            step.new,
+            str(step.old),
+            str(step.new),
             step.inode,
             step.mtime_ns,
             os.fsencode(step.spelling) if step.spelling else b"",
@@ -76,40 +62,53 @@ def encode_steps(steps: Iterable[Step]) -> Raw:
     return Raw(encode(records))
 
 
-def decode_steps(commit_id: str, raw: Raw) -> list[Step]:
-    steps = []
-    for record in decode(raw, list[StepRecord]):
-        path = os.fsdecode(record.path)
-        step = Step(commit_id, record.index, path, *split(path), record.place, record.old)
-        step.new, step.inode, step.mtime_ns = record.new, record.inode, record.mtime_ns
-        step.spelling, step.inventory = os.fsdecode(record.spelling), record.inventory
-        step.identity = record.identity
-        steps.append(step)
-    return steps
-
-
-def parents(steps: Iterable[Step]) -> list[str]:
-    return list(dict.fromkeys(step.parent for step in steps))
+def decode_steps(raw: Raw | bytes) -> list[Step]:
+    return [
+        Step(
+            each.index,
+            os.fsdecode(each.path),
+            each.place,
+            Fingerprint.parse(each.old),
+            Fingerprint.parse(each.new),
+            each.inode,
+            each.mtime_ns,
+            each.inventory,
+            each.identity,
+            os.fsdecode(each.spelling),
+        )
+        for each in decode(raw, list[StepRecord])
+    ]
 
 
 class Site(Struct):
-    """Made only for the holder of the lock, or for a look that changes nothing."""
+    """The workspace's folders, and the one that holds the slots."""
 
     fs: FileSystem
     folders: Folders
     slots: Handle
     slots_path: str
-    attic: Attic
+    preserved: Preserved
+    commit_id: str
+    originals: dict[str, Handle] = field(default_factory=dict)
+    """Files that are to be replaced, held open from the first look so as to be opened once."""
+    unsynced: list[Handle] = field(default_factory=list)
+    """What has been written for the first barrier."""
+    exchanged_in: set[str] = field(default_factory=set)
+    """The folders in which an exchange has been seen to work."""
 
-    def slot_folder(self, step: Step) -> Handle:
-        return self.folders.get(step.parent) if step.place is Place.SIBLING else self.slots
+    def written(self, handle: Handle) -> None:
+        """Takes the handle over. The barrier comes early where there are too many to hold."""
+        self.unsynced.append(handle)
+        if (count := len(self.unsynced)) % _LEAST_BATCH == 0 and (
+            count >= _LARGEST_BATCH or handle > self.fs.handle_limit() // 4
+        ):
+            barrier(self.fs, Barrier.PREPARE, self.take_unsynced())
 
-    def find_slot_folder(self, step: Step) -> Handle | None:
-        return self.folders.find(step.parent) if step.place is Place.SIBLING else self.slots
+    def take_unsynced(self) -> Iterable[Handle]:
+        self.unsynced.reverse()
+        while self.unsynced:
+            yield self.unsynced.pop()
 
-    def set_aside(self, step: Step, suffix: str) -> None:
-        beside = step.place is Place.SIBLING
-        where = self.folders.absolute(step.parent) if beside else self.slots_path
-        self.attic.keep(
-            self.slot_folder(step), where, step.slot + suffix, step.commit_id, step.path
-        )
+    def close_handles(self) -> None:
+        while self.originals or self.unsynced:
+            self.fs.close(self.unsynced.pop() if self.unsynced else self.originals.popitem()[1])

@@ -1,169 +1,102 @@
-"""A workspace's `.txcommit` folder: opening it, locking it and setting it up.
+"""A workspace's store: the folder that holds its journal and slots. `project` says where it is.
 
 .gitignore   ignores the whole folder
-lock         held for the length of a commit or a recovery
-journal      see `frames`
-keys/        see `keys`
+journal      see `journal.frames`
+keys/        see `journal.receipts`
 slots/       new content on its way in, and the originals that it displaced
-preserved/   see `attic`
+preserved/   see `preserved`
 """
 
 import errno
 from collections.abc import Iterator
 from contextlib import suppress
-from stat import S_IMODE, S_ISREG
+from stat import S_IMODE
+from typing import Self
 
-from txcommit.commit.preserved import Attic
+from txcommit.commit.preserved import BESIDE_PREFIX, Displaced, Preserved
+from txcommit.disk.ancestors import private_ancestors
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
-    create_private,
     open_private_folder,
+    open_private_path,
     read_file,
+    remove_tree,
     split_absolute,
     write_private,
 )
-from txcommit.disk.lock import LockFile
-from txcommit.errors import IoError, OutsideAuthority, WorkspaceBusy
+from txcommit.disk.identity import FolderIdentity, identify, is_same
+from txcommit.disk.lock import Locked
+from txcommit.errors import IoError, OutsideAuthority
 from txcommit.fs import FileSystem, Handle
-from txcommit.journal.file import (
-    JOURNAL,
-    KEYS,
-    Journal,
-    fresh_image,
-    install,
-    read_image,
-)
+from txcommit.journal.file import JOURNAL, Image, Journal, read_journal
 from txcommit.journal.frames import damaged
-from txcommit.journal.ledger import Ledger, parse
+from txcommit.journal.ledger import Ledger
+from txcommit.journal.receipts import KEYS, Receipts
 from txcommit.journal.records import Checkpoint
 
-CONTROL = ".txcommit"
 SLOTS = "slots"
 PRESERVED = "preserved"
-_LOCK = "lock"
-_IGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
-# The coarsest clock that a file system keeps, FAT's.
-_CLOCK_TICK_NS = 2_000_000_000
+SOLO_PREFIX = "solo-"
+IGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
+_EVIDENCE = ".txcommit/"
 
 
-def unchanged_since_ns(fs: FileSystem, folder: Handle) -> int:
-    """No entry has left this folder since then, so neither has a journal."""
-    return min(fs.now_ns(), fs.fstat(folder).st_ctime_ns + _CLOCK_TICK_NS)
+class Store:
+    """Only reads. Raises FileNotFoundError where there is none. A `with` block closes it."""
 
-
-class Control:
-    """Close it when done; that also releases the lock."""
-
-    def __init__(self, fs: FileSystem, path: str, *, create: bool = False) -> None:
-        """Raises FileNotFoundError where there is none and `create` is false."""
+    def __init__(self, fs: FileSystem, path: str) -> None:
         self.fs = fs
         self.path = path
-        self._handles: list[Handle] = []
         self._slots: Handle | None = None
-        self._journal: Journal | None = None
-        self._lock: LockFile | None = None
-        self._bare_since_ns: int | None = None
+        self.image: Image | None = None
         try:
-            self.folder = self._open(create)
+            self.folder = self._open()
         except OSError as error:
             if error.errno in (errno.ELOOP, errno.ENOTDIR):
                 raise OutsideAuthority(
                     f"{path!r} is a link or a file, and txcommit never follows it. Remove it.",
-                    paths=[CONTROL],
+                    paths=[path],
                 ) from error
-            if error.errno == errno.EACCES:
+            if error.errno in (errno.EACCES, errno.EROFS):
                 raise IoError(
-                    f"This user may not create or enter {path!r}, where txcommit keeps its lock "
-                    "and journal. It is private to one user: commit as that user, or change "
-                    "its owner.",
-                    paths=[CONTROL],
+                    f"This user may not create or enter {path!r}, where txcommit keeps this "
+                    "workspace's journal. It is private to one user: commit as that user, or "
+                    "change its owner.",
+                    paths=[path],
                     action="ask_user",
                 ) from error
             raise
-        self._handles.append(self.folder)
 
-    def _open(self, create: bool) -> Handle:
-        fs = self.fs
-        try:
-            return fs.open_path(self.path)
-        except FileNotFoundError:
-            if not create:
-                raise
-        parent_path, name = split_absolute(self.path)
-        with Closing(fs, fs.open_path(parent_path)) as parent:
-            self._bare_since_ns = unchanged_since_ns(fs, parent)
-            with Closing(fs, open_private_folder(fs, parent, name)) as folder:
-                # First of all, so that git never sees anything here.
-                with suppress(FileExistsError):
-                    write_private(fs, folder, _IGNORE, _IGNORE_ALL)
-                return fs.open_folder(folder, ".")
+    def _open(self) -> Handle:
+        return self.fs.open_path(self.path)
 
-    def __enter__(self) -> "Control":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        try:
-            if self._journal is not None:
-                self._journal.close()
-        finally:
-            if self._lock is not None:
-                self._lock.close()
-            while self._handles:
-                with suppress(OSError):  # All that matters was synced.
-                    self.fs.close(self._handles.pop())
+        self._close_slots()
+        self.fs.close(self.folder)
 
-    def lock(self, timeout_s: float, *, create: bool) -> None:
-        """Without `create`, a missing lock file means that nobody holds it, and is left so."""
-        fs = self.fs
-        stat = fs.stat(self.folder, _LOCK)
-        if stat is None and not create:
-            return
-        if stat is not None and not S_ISREG(stat.st_mode):
-            raise OutsideAuthority(
-                f"The lock in {self.path!r} is not a regular file. Remove it.", paths=[CONTROL]
-            )
-        self._lock = LockFile(fs, self._open_lock(exists=stat is not None))
-        if not self._lock.acquire(timeout_s):
-            raise WorkspaceBusy(
-                f"Another commit has held the workspace for {timeout_s:g} seconds. "
-                "Nothing was committed. Try again."
-            )
-        if fs.fstat(self._lock.file).st_nlink == 0:
-            raise WorkspaceBusy(f"{self.path!r} was deleted while we waited for it. Try again.")
+    def _close_slots(self) -> None:
+        if self._slots is not None:
+            slots, self._slots = self._slots, None
+            self.fs.close(slots)
 
-    def _open_lock(self, exists: bool) -> Handle:
-        if not exists:
-            with suppress(FileExistsError):
-                return create_private(self.fs, self.folder, _LOCK)
-        try:
-            # NFS grants an exclusive lock only on a file that is open for writing.
-            return self.fs.open_file(self.folder, _LOCK, write=True)
-        except OSError as error:
-            if error.errno != errno.EROFS:
-                raise
-            return self.fs.open_file(self.folder, _LOCK)
-
-    def read_ledger(self) -> Ledger | None:
+    def read(self, known: Image | None = None) -> Ledger | None:
         """What the journal says, or None without one."""
-        image = read_image(self.fs, self.folder)
-        if self._journal is not None:
-            self._journal.close()
-        if image is None:
-            self._journal = None
-            if self.slot_names():
-                raise damaged("the journal has vanished in the middle of a commit")
-            return None
-        ledger = parse(image)
-        self._journal = Journal(self.fs, self.folder, image, ledger)
-        return ledger
-
-    @property
-    def journal(self) -> Journal:
-        assert self._journal is not None
-        return self._journal
+        self.image = read_journal(self.fs, self.folder, known)
+        if self.image is not None:
+            return self.image.ledger
+        if any(not name.startswith(SOLO_PREFIX) for name in self.slot_names()):
+            raise damaged("the journal has vanished in the middle of a commit")
+        return None
 
     def is_foreign(self, ledger: Ledger) -> bool:
-        return ledger.checkpoint.birthplace != self.fs.identity(self.folder)
+        """Whether the journal was written in another folder, and came here with a copy."""
+        first = ledger.checkpoint
+        recorded = FolderIdentity(first.birthplace, first.birth_ns, first.path)
+        return not is_same(self.fs, recorded, self.folder, self.path)
 
     def find_slots(self) -> Handle | None:
         if self._slots is None:
@@ -175,78 +108,151 @@ class Control:
                 if error.errno in (errno.ELOOP, errno.ENOTDIR):
                     raise damaged("its slot folder is a link or a file") from error
                 raise
-            self._handles.append(self._slots)
-        return self._slots
-
-    def slots(self) -> Handle:
-        if (found := self.find_slots()) is not None:
-            return found
-        self._slots = open_private_folder(self.fs, self.folder, SLOTS)
-        self._handles.append(self._slots)
-        # Without this barrier a crash could take the folder away with originals in it.
-        self.fs.sync([self.fs.open_folder(self.folder, ".")])
         return self._slots
 
     def slot_names(self) -> list[str]:
         slots = self.find_slots()
-        return [] if slots is None else self.fs.list_folder(slots)
+        names = [] if slots is None else self.fs.list_folder(slots)
+        return [name for name in names if not name.startswith(BESIDE_PREFIX)]
 
-    def renew_slots(self) -> Handle:
+    def receipts(self, ledger: Ledger) -> Iterator[Receipts]:
+        """Yields once, if compaction has moved any out of the journal."""
+        if ledger.checkpoint.key_index:
+            try:
+                folder = self.fs.open_folder(self.folder, KEYS)
+            except (FileNotFoundError, NotADirectoryError):
+                raise damaged("its key folder is missing") from None
+            with Closing(self.fs, folder):
+                yield Receipts(self.fs, folder, ledger.checkpoint)
+
+
+class LockedStore(Store):
+    """For the holder of the workspace lock, who alone may write. It is made if need be."""
+
+    def __init__(self, locked: Locked, path: str) -> None:
+        self._journal: Journal | None = None
+        super().__init__(locked.fs, path)
+
+    def _open(self) -> Handle:
+        with suppress(FileNotFoundError):
+            return super()._open()
+        with Closing(self.fs, open_private_path(self.fs, self.path)) as folder:
+            # First of all, so that git never sees anything here.
+            write_private(self.fs, folder, IGNORE, _IGNORE_ALL)
+            return self.fs.open_folder(folder, ".")
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._use(None)
+        finally:
+            super().__exit__()
+
+    def _use(self, journal: Journal | None) -> None:
+        if self._journal is not None:
+            self._journal.close()
+        self._journal = journal
+
+    def read(self, known: Image | None = None) -> Ledger | None:
+        ledger = super().read(known)
+        self._use(None if self.image is None else Journal(self.fs, self.folder, self.image))
+        return ledger
+
+    @property
+    def journal(self) -> Journal:
+        assert self._journal is not None
+        return self._journal
+
+    def slots(self, *, secured: bool = True) -> Handle:
+        """Made if it is missing. Unless it is `secured`, the caller syncs `for_barrier`."""
+        if (found := self.find_slots()) is not None:
+            return found
+        self._slots = open_private_folder(self.fs, self.folder, SLOTS)
+        if secured:
+            barrier(self.fs, Barrier.SLOT_FOLDER, [self.fs.open_folder(self.folder, ".")])
+        return self._slots
+
+    def renew_slots(self) -> None:
         """A folder that once held many entries stays slow to list on ext4."""
+        self._close_slots()
         self.fs.remove_folder(self.folder, SLOTS)
-        self._slots = None
-        return self.slots()
+        self.slots()
 
-    def retire_evidence(self, attic: Attic, commit_id: str) -> None:
+    def retire_evidence(self, preserved: Preserved, commit_id: str) -> None:
         """Move the journal and all that belongs to it aside, intact. The journal goes last."""
+        self._close_slots()
+        self._use(None)
         for name in (SLOTS, KEYS, JOURNAL):
             if self.fs.stat(self.folder, name):
-                attic.keep(self.folder, self.path, name, commit_id, f"{CONTROL}/{name}")
-        self._slots = None
+                preserved.keep(commit_id, [Displaced(self.path, name, _EVIDENCE + name)])
 
-    def make_private(self) -> None:
+    def _make_private(self) -> None:
         """Also for a folder that came with a clone, which keeps no permissions."""
         fs = self.fs
         mode = S_IMODE(fs.fstat(self.folder).st_mode)
         if mode & 0o077:
             with suppress(OSError):  # FAT and some FUSE mounts have no modes to set.
                 fs.set_mode(self.folder, mode & ~0o077)
-        if fs.stat(self.folder, _IGNORE):
-            if read_file(fs, self.folder, _IGNORE, 64) == _IGNORE_ALL:
+        if fs.stat(self.folder, IGNORE):
+            if read_file(fs, self.folder, IGNORE, 64) == _IGNORE_ALL:
                 # Again, because a failed sync may have left these bytes in the cache alone.
                 with (
                     suppress(PermissionError),
-                    Closing(fs, fs.open_file(self.folder, _IGNORE, write=True)) as file,
+                    Closing(fs, fs.open_file(self.folder, IGNORE, write=True)) as file,
                 ):
                     if fs.fstat(file).st_nlink == 1:  # Another name may lie outside the roots.
                         fs.write(file, _IGNORE_ALL)
                 return
-            fs.remove(self.folder, _IGNORE)
-        write_private(fs, self.folder, _IGNORE, _IGNORE_ALL)
+            fs.remove(self.folder, IGNORE)
+        write_private(fs, self.folder, IGNORE, _IGNORE_ALL)
 
-    def set_up(self, attic: Attic, *, evidence_lost: bool) -> None:
+    def set_up(self, preserved: Preserved, since_ns: int, *, evidence_lost: bool) -> None:
         """Start a journal where there is none."""
         fs = self.fs
         if fs.stat(self.folder, KEYS):
-            self.retire_evidence(attic, fs.token())
-        retired = any(
-            path.startswith(f"{CONTROL}/") for kept in attic.contents().values() for path, _ in kept
-        )
-        self.make_private()
-        if self.find_slots() is None:
-            fs.close(open_private_folder(fs, self.folder, SLOTS))
-        lost = evidence_lost or retired
-        since_ns = fs.now_ns() if lost or self._bare_since_ns is None else self._bare_since_ns
-        image = fresh_image(fs, self.folder, Checkpoint(fs.token(), "", 0, since_ns, lost))
-        install(fs, self.folder, image, self._for_first_barrier())
-        self.read_ledger()
-        self.journal.secure_name()
-        self.journal.barrier_passed()
+            self.retire_evidence(preserved, fs.token())
+        kept = (path for each in preserved.contents().values() for path, _ in each)
+        lost = evidence_lost or any(path.startswith(_EVIDENCE) for path in kept)
+        self._make_private()
+        self.slots(secured=False)
+        checkpoint = Checkpoint(fs.token(), "", 0, fs.now_ns() if lost else since_ns, lost)
+        where = identify(fs, self.folder, self.path)
+        self._use(Journal.start(fs, self.folder, where, checkpoint, self.for_barrier()))
         self.journal.note_clean()
 
-    def _for_first_barrier(self) -> Iterator[Handle]:
-        # With its name, or a crash could keep the journal and leave it in git's sight.
-        yield self.fs.open_file(self.folder, _IGNORE)
+    def for_barrier(self) -> Iterator[Handle]:
+        """What secures a new store: out of git's sight, and under its own name."""
+        with suppress(FileNotFoundError):
+            yield self.fs.open_file(self.folder, IGNORE)
         yield self.fs.open_folder(self.folder, ".")
-        # This folder's own name, or a crash could take all the evidence away at once.
-        yield self.fs.open_path(split_absolute(self.path)[0])
+        yield from private_ancestors(self.fs, self.path)
+
+    def compact(self, journal_id: str = "") -> None:
+        where = identify(self.fs, self.folder, self.path)
+        self.journal.compact(where, journal_id or self.journal.ledger.checkpoint.journal_id)
+
+    def remove(self) -> None:
+        """Take away a clean store, unless it holds bytes that were set aside."""
+        fs, slots = self.fs, self.find_slots()
+        if fs.stat(self.folder, PRESERVED) or (slots is not None and fs.list_folder(slots)):
+            return
+        self._close_slots()
+        self._use(None)
+        journalled = fs.stat(self.folder, JOURNAL) is not None
+        # No crash may leave slots without their journal, or anything in git's sight.
+        for name in sorted(
+            fs.list_folder(self.folder), key=lambda it: (it == IGNORE, it == JOURNAL)
+        ):
+            remove_tree(fs, self.folder, name)
+            if journalled:
+                barrier(fs, Barrier.CLEAN_UP, [fs.open_folder(self.folder, ".")])
+        above, name = split_absolute(self.path)
+        with Closing(fs, fs.open_path(above)) as folder:
+            fs.remove_folder(folder, name)
+            if journalled:
+                barrier(fs, Barrier.CLEAN_UP, [fs.open_folder(folder, ".")])
+
+    def adopt(self) -> None:
+        """Make a clean store that came with a copy this folder's own."""
+        if self.is_foreign(self.journal.ledger):
+            self._make_private()
+            self.compact(self.fs.token())

@@ -1,16 +1,16 @@
 """Small whole-file operations on the seam, for txcommit's own files."""
 
 import errno
-import functools
 import posixpath
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from stat import S_IMODE, S_ISDIR, S_ISREG
+from contextlib import suppress
+from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
-from txcommit.fs import FileSystem, Handle, Metadata
+from txcommit.fs import FileSystem, Handle, Metadata, Stat
 
 _WRITE_BYTES = 1 << 20
+_COPY_BYTES = 8 << 20
 
 
 class Closing:
@@ -46,12 +46,23 @@ def typed(
     )
 
 
-@contextmanager
-def typed_errors(doing: str, *paths: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise typed(error, doing, *paths) from error
+class typed_errors:
+    """A `with` block whose OSError becomes one of ours."""
+
+    def __init__(self, doing: str, *paths: str) -> None:
+        self._what = doing, *paths
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError):
+            raise typed(error, *self._what) from error
+
+
+def state_errors(path: str) -> typed_errors:
+    """So that the fault is not taken for one in the user's file."""
+    return typed_errors("use the state directory (option state_dir=)", path)
 
 
 def read_file(fs: FileSystem, folder: Handle, name: str, max_bytes: int = 1 << 32) -> bytes:
@@ -69,11 +80,13 @@ def read_metadata(fs: FileSystem, folder: Handle, name: str) -> Metadata:
 
 
 def hand_over(fs: FileSystem, folder: Handle, created: Handle) -> None:
-    """What root creates goes to the folder's owner, whom one run under sudo must not lock out."""
-    made = fs.fstat(created)
-    if made.st_uid == 0 and (owner := fs.fstat(folder).st_uid) != 0:
+    """What root creates goes to the folder's owner, whom one run under sudo must not lock out.
+
+    Never for a file that holds content, which that owner may have no right to read.
+    """
+    if fs.user() == 0 and (owner := fs.fstat(folder).st_uid) != 0:
         with suppress(OSError):  # No owners here, or root is not trusted, as on NFS.
-            fs.set_owner(created, owner, made.st_gid)
+            fs.set_owner(created, owner, fs.fstat(created).st_gid)
 
 
 def create_private(fs: FileSystem, folder: Handle, name: str) -> Handle:
@@ -89,10 +102,14 @@ def create_private(fs: FileSystem, folder: Handle, name: str) -> Handle:
 def write_private(fs: FileSystem, folder: Handle, name: str, *parts: bytes) -> None:
     """Create a file for the owner's eyes only. It is not yet durable."""
     with Closing(fs, create_private(fs, folder, name)) as file:
-        offset = 0
-        for piece in _joined(parts):
-            fs.write(file, piece, offset)
-            offset += len(piece)
+        write_parts(fs, file, parts)
+
+
+def write_parts(fs: FileSystem, file: Handle, parts: Iterable[bytes]) -> None:
+    offset = 0
+    for piece in _joined(parts):
+        fs.write(file, piece, offset)
+        offset += len(piece)
 
 
 def _joined(parts: Iterable[bytes]) -> Iterator[bytes]:
@@ -139,7 +156,6 @@ def split_absolute(path: str) -> tuple[str, str]:
     return (parent + "/" if parent.endswith(":") else parent), name
 
 
-@functools.lru_cache(maxsize=256)
 def folders_above(path: str) -> tuple[str, ...]:
     """Nearest first."""
     parent, name = split_absolute(path)
@@ -155,30 +171,77 @@ def list_path(fs: FileSystem, path: str) -> list[str]:
         return []
 
 
-def remove_tree(fs: FileSystem, parent: Handle, name: str) -> None:
-    stat = fs.stat(parent, name)
-    if stat is None:
-        return
-    if not S_ISDIR(stat.st_mode):
-        fs.remove(parent, name)
-        return
-    with Closing(fs, fs.open_folder(parent, name)) as folder:
-        if not stat.st_mode & 0o200:
-            fs.set_mode(folder, S_IMODE(stat.st_mode) | 0o700)
-        for child in fs.list_folder(folder):
-            remove_tree(fs, folder, child)
-    fs.remove_folder(parent, name)
-
-
-def handles_under(fs: FileSystem, parent: Handle, name: str) -> Iterator[Handle]:
-    """For a barrier: a handle for this file, or for this folder and all in it."""
+def walk(
+    fs: FileSystem, parent: Handle, name: str, path: str = ""
+) -> Iterator[tuple[Handle, str, str, Stat]]:
+    """All under an entry, then the entry: the folder, the name, the path from it, and the stat."""
     stat = fs.stat(parent, name)
     if stat is not None and S_ISDIR(stat.st_mode):
         with Closing(fs, fs.open_folder(parent, name)) as folder:
             for child in fs.list_folder(folder):
-                yield from handles_under(fs, folder, child)
-            yield fs.open_folder(folder, ".")
-    elif stat is not None and S_ISREG(stat.st_mode):
-        # A file that its owner may not read was synced when it was written.
-        with suppress(PermissionError):
-            yield fs.open_file(parent, name)
+                yield from walk(fs, folder, child, f"{path}/{child}")
+    if stat is not None:
+        yield parent, name, path, stat
+
+
+def remove_tree(fs: FileSystem, parent: Handle, name: str) -> None:
+    for folder, child, path, stat in walk(fs, parent, name):
+        if path and not (mode := fs.fstat(folder).st_mode) & 0o200:
+            fs.set_mode(folder, S_IMODE(mode) | 0o700)
+        (fs.remove_folder if S_ISDIR(stat.st_mode) else fs.remove)(folder, child)
+
+
+def handles_under(fs: FileSystem, parent: Handle, name: str) -> Iterator[Handle]:
+    """For a barrier: a handle for this file, or for this folder and all in it."""
+    for folder, child, _, stat in walk(fs, parent, name):
+        if S_ISDIR(stat.st_mode):
+            yield fs.open_folder(folder, child)
+        elif S_ISREG(stat.st_mode):
+            # A file that its owner may not read was synced when it was written.
+            with suppress(PermissionError):
+                yield fs.open_file(folder, child)
+
+
+def copy_bytes(fs: FileSystem, source: Handle, target: Handle) -> None:
+    offset = 0
+    while chunk := fs.read(source, _COPY_BYTES, offset):
+        fs.write(target, chunk, offset)
+        offset += len(chunk)
+
+
+def copy_tree(fs: FileSystem, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+    """A private copy of a file, a link or a folder."""
+    stat = fs.stat(folder, name)
+    if stat is not None and S_ISLNK(stat.st_mode):
+        fs.make_link(to_folder, to_name, fs.read_link(folder, name))
+    elif stat is not None and S_ISDIR(stat.st_mode):
+        fs.make_folder(to_folder, to_name, 0o700)
+        with (
+            Closing(fs, fs.open_folder(folder, name)) as source,
+            Closing(fs, fs.open_folder(to_folder, to_name)) as target,
+        ):
+            for child in fs.list_folder(source):
+                copy_tree(fs, source, child, target, child)
+    else:
+        with (
+            Closing(fs, fs.open_file(folder, name)) as source,
+            Closing(fs, fs.create_file(to_folder, to_name, 0o600)) as target,
+        ):
+            copy_bytes(fs, source, target)
+
+
+def link(fs: FileSystem, folder: Handle, name: str, to_folder: Handle, to_name: str) -> bool:
+    """Give a file a second name. False, with nothing made, unless it is seen to have one."""
+    try:
+        fs.hard_link(folder, name, to_folder, to_name)
+    except OSError as error:
+        if error.errno not in (errno.ENOTSUP, errno.EXDEV):
+            raise
+        return False
+    first, second = fs.stat(folder, name), fs.stat(to_folder, to_name)
+    if second is None:
+        return False
+    if first is not None and first.st_ino == second.st_ino:
+        return True
+    fs.remove(to_folder, to_name)
+    return False

@@ -1,25 +1,53 @@
-"""A short string that stands for all that is at a path: `<kind><octal mode>-<hash>`.
+"""A short value that stands for all that is at a path, and the look that takes it."""
 
-The kind is f, l, d or x (anything else, or unreadable), and nothing at all is the empty string.
-The mode is part of it because a mode-only change has the same bytes on both sides.
-"""
-
+import enum
 import os
-from collections.abc import Iterable
-from functools import cache
+from collections.abc import Iterable, Iterator
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from msgspec import Struct
 from xxhash import xxh3_128
 
+from txcommit.disk.files import Closing
 from txcommit.fs import FileSystem, Handle, Stat
 from txcommit.plan import Entry, version_of
 
 _CHUNK_BYTES = 1 << 20
 
 
+class Kind(enum.StrEnum):
+    NONE = ""
+    FILE = "f"
+    LINK = "l"
+    FOLDER = "d"
+    OTHER = "x"
+    """Also whatever cannot be read."""
+
+
+class Fingerprint(Struct, frozen=True, gc=False):
+    kind: Kind
+    mode: int = 0
+    """A change of mode alone has the same bytes on both sides."""
+    version: str = ""
+
+    def __bool__(self) -> bool:
+        return self.kind != ""
+
+    def __str__(self) -> str:
+        """As records hold it."""
+        return self.kind and f"{self.kind!s}{self.mode:o}-{self.version}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Fingerprint":
+        mode, _, version = text[1:].partition("-")
+        return cls(Kind(text[:1]), int(mode or "0", 8), version)
+
+
+NO_FINGERPRINT = Fingerprint(Kind.NONE)
+
+
 class Seen(Struct, frozen=True, gc=False):
-    fingerprint: str = ""
+    fingerprint: Fingerprint = NO_FINGERPRINT
     stat: Stat | None = None
     busy: bool = False
     """Somebody has it, or a file in it, open for writing. Known only where asked for."""
@@ -28,45 +56,29 @@ class Seen(Struct, frozen=True, gc=False):
 NOTHING = Seen()
 
 
-def same_file(one: Seen, other: Seen) -> bool:
-    # The device too: a slot of a save can be on another file system.
-    if one.stat is None or other.stat is None:
+def same_inode(one: Stat | None, other: Stat | None) -> bool:
+    if one is None or other is None:
         return False
-    return (one.stat.st_dev, one.stat.st_ino) == (other.stat.st_dev, other.stat.st_ino)
+    return one.st_ino == other.st_ino and one.st_dev == other.st_dev
 
 
-_file_prefix = cache("f{:o}-".format)
+def of_folder(mode: int, children: Iterable[tuple[str, Fingerprint]]) -> Fingerprint:
+    listing = "\0".join(f"{name}\0{each}" for name, each in sorted(children))
+    return Fingerprint(Kind.FOLDER, mode, version_of(os.fsencode(listing)))
 
 
-def of_file(mode: int, version: str) -> str:
-    return _file_prefix(mode) + version
-
-
-def of_folder(mode: int, children: Iterable[tuple[str, str]]) -> str:
-    listing = "\0".join(f"{name}\0{fingerprint}" for name, fingerprint in sorted(children))
-    return f"d{mode:o}-{version_of(os.fsencode(listing))}"
-
-
-def of_entry(entry: Entry | None) -> str:
+def of_entry(entry: Entry | None) -> Fingerprint:
     """The fingerprint of something that was seen on disk."""
     if entry is None:
-        return ""
+        return NO_FINGERPRINT
     if entry.kind == "file":
-        return of_file(entry.mode or 0, entry.version)
+        return Fingerprint(Kind.FILE, entry.mode or 0, entry.version)
     if entry.kind == "link":
-        return f"l0-{entry.version}"
+        return Fingerprint(Kind.LINK, 0, entry.version)
     if entry.kind == "other":
-        return "x0-"
+        return Fingerprint(Kind.OTHER)
     children = (entry.children or {}).items()
     return of_folder(entry.mode or 0, ((name, of_entry(child)) for name, child in children))
-
-
-def mode_in(fingerprint: str) -> int:
-    return int(fingerprint[1:].partition("-")[0], 8)
-
-
-def version_in(fingerprint: str) -> str:
-    return fingerprint.partition("-")[2]
 
 
 def observe(fs: FileSystem, folder: Handle, name: str, *, writers: bool = False) -> Seen:
@@ -75,23 +87,30 @@ def observe(fs: FileSystem, folder: Handle, name: str, *, writers: bool = False)
         return NOTHING
     try:
         if S_ISREG(stat.st_mode):
-            file = fs.open_file(folder, name)
-            try:
-                # Writers first: one who closes after this test has then written before the read.
-                busy = writers and fs.has_writer(file)
-                version = hash_file(fs, file, stat.st_size)
-            finally:
-                fs.close(file)
-            return Seen(of_file(S_IMODE(stat.st_mode), version), stat, busy)
+            with Closing(fs, fs.open_file(folder, name)) as file:
+                return observe_file(fs, file, stat, writers=writers)
         if S_ISLNK(stat.st_mode):
-            return Seen(f"l0-{version_of(os.fsencode(fs.read_link(folder, name)))}", stat)
+            target = os.fsencode(fs.read_link(folder, name))
+            return Seen(Fingerprint(Kind.LINK, 0, version_of(target)), stat)
         if S_ISDIR(stat.st_mode):
-            return _observe_folder(fs, folder, name, stat, writers)
+            with Closing(fs, fs.open_folder(folder, name)) as inner:
+                names = fs.list_folder(inner)
+                children = [observe(fs, inner, each, writers=writers) for each in names]
+            listing = zip(names, (seen.fingerprint for seen in children), strict=True)
+            busy = any(seen.busy for seen in children)
+            return Seen(of_folder(S_IMODE(stat.st_mode), listing), stat, busy)
     except FileNotFoundError:
         return NOTHING
     except PermissionError:
         pass
-    return Seen("x0-", stat)
+    return Seen(Fingerprint(Kind.OTHER), stat)
+
+
+def observe_file(fs: FileSystem, file: Handle, stat: Stat, *, writers: bool) -> Seen:
+    # Writers first: one who closes after this test has then written before the read.
+    busy = writers and fs.has_writer(file)
+    version = hash_file(fs, file, stat.st_size)
+    return Seen(Fingerprint(Kind.FILE, S_IMODE(stat.st_mode), version), stat, busy)
 
 
 def hash_file(fs: FileSystem, file: Handle, size: int) -> str:
@@ -107,14 +126,9 @@ def hash_file(fs: FileSystem, file: Handle, size: int) -> str:
     return digest.hexdigest()
 
 
-def _observe_folder(fs: FileSystem, parent: Handle, name: str, stat: Stat, writers: bool) -> Seen:
-    folder = fs.open_folder(parent, name)
-    try:
-        children = {
-            child: observe(fs, folder, child, writers=writers) for child in fs.list_folder(folder)
-        }
-    finally:
-        fs.close(folder)
-    listing = ((child, seen.fingerprint) for child, seen in children.items())
-    busy = any(seen.busy for seen in children.values())
-    return Seen(of_folder(S_IMODE(stat.st_mode), listing), stat, busy)
+def walk_entry(path: str, entry: Entry | None) -> Iterator[tuple[str, Entry]]:
+    """The entry and all under it, folders before what they hold."""
+    if entry is not None:
+        yield path, entry
+        for name, child in (entry.children or {}).items():
+            yield from walk_entry(f"{path}/{name}", child)

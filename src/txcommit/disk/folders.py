@@ -3,8 +3,11 @@
 import errno
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Self
 
-from txcommit.errors import Conflict
+from txcommit.disk.files import Closing
+from txcommit.errors import Conflict, OutsideAuthority
 from txcommit.fs import FileSystem, Handle
 from txcommit.plan import split
 
@@ -17,24 +20,44 @@ def _is_under(path: str, top: str) -> bool:
     return path == top or path.startswith(top + "/")
 
 
+def open_root(fs: FileSystem, path: str) -> Handle:
+    try:
+        return fs.open_path(path)
+    except OSError as error:
+        if error.errno in GONE and fs.resolve(path) != path:
+            raise OutsideAuthority(
+                f"The workspace {path!r} has been replaced by a link, which is never followed.",
+                paths=[path],
+            ) from error
+        raise
+
+
 class Folders:
     """Lends handles. The last few that were asked for stay valid; the borrower closes none."""
 
     def __init__(self, fs: FileSystem, root_path: str) -> None:
         self.fs = fs
         self.root_path = root_path
-        self.root = fs.open_path(root_path)
+        self.root = open_root(fs, root_path)
         self._open: OrderedDict[str, Handle] = OrderedDict()
         self._inodes: dict[str, int] = {}
+        self._children: dict[str, set[str]] = {}
         self._away: dict[str, tuple[Handle, str]] = {}
 
-    def close(self) -> None:
-        self._forget()
-        self.fs.close(self.root)
+    def __enter__(self) -> Self:
+        return self
 
-    def _forget(self) -> None:
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         while self._open:
             self.fs.close(self._open.popitem()[1])
+        self.fs.close(self.root)
+
+    @cached_property
+    def device(self) -> int:
+        return self.fs.fstat(self.root).st_dev
 
     def divert(self, path: str, folder: Handle, name: str) -> None:
         """Find the folder at this path under another name, until it is released."""
@@ -47,12 +70,14 @@ class Folders:
             return
         for each in [each for each in self._open if _is_under(each, path)]:
             self.fs.close(self._open.pop(each))
-        under = [each for each in self._inodes if _is_under(each, path)]
+        under = [path]
+        for each in under:
+            under += self._children.pop(each, ())
         if respelling:
             # A last look, because FUSE numbers a folder anew under each spelling of its path.
-            self.check_unmoved(under)
+            self.check_unmoved(filter(self._inodes.__contains__, under))
         for each in under:
-            del self._inodes[each]
+            self._inodes.pop(each, None)
 
     def get(self, path: str) -> Handle:
         if not path:
@@ -66,6 +91,7 @@ class Folders:
         handle = self._open[path] = self.fs.open_folder(*place)
         if path not in self._inodes:
             self._inodes[path] = self.fs.fstat(handle).st_ino
+            self._children.setdefault(parent, set()).add(path)
         if len(self._open) > MAX_OPEN:
             self.fs.close(self._open.popitem(last=False)[1])
         return handle
@@ -88,24 +114,28 @@ class Folders:
 
     def check_unmoved(self, paths: Iterable[str]) -> None:
         """Refuse if one of these is no longer the folder that was first opened by that path."""
+        fs = self.fs
         for path in paths:
-            expected = self._inodes.get(path, -1) if path else self.fs.fstat(self.root).st_ino
+            expected = self._inodes.get(path, -1) if path else fs.fstat(self.root).st_ino
             try:
-                handle = self.fs.open_path(self.absolute(path))
+                with Closing(fs, fs.open_path(self.absolute(path))) as folder:
+                    same = fs.fstat(folder).st_ino == expected or self._renumbers(folder, path)
             except OSError as error:
                 if error.errno not in GONE:
                     raise
-                found = None
-            else:
-                try:
-                    found = self.fs.fstat(handle).st_ino
-                finally:
-                    self.fs.close(handle)
-            if found != expected:
+                if fs.resolve(self.root_path) != self.root_path:
+                    fs.close(open_root(fs, self.root_path))
+                same = False
+            if not same:
                 raise Conflict(
                     f"The folder {path or '.'!r} was moved or replaced during the commit.",
                     paths=[path or "."],
                 )
+
+    def _renumbers(self, folder: Handle, path: str) -> bool:
+        """Whether the volume gives one folder a new number at each look."""
+        with Closing(self.fs, self.fs.open_path(self.absolute(path))) as again:
+            return self.fs.fstat(again).st_ino != self.fs.fstat(folder).st_ino
 
     def absolute(self, path: str) -> str:
         return f"{self.root_path.rstrip('/')}/{path}" if path else self.root_path

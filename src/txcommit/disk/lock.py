@@ -1,44 +1,58 @@
-"""An exclusive lock that Ctrl-C cannot leave held."""
+"""The workspace lock. It is on the folder itself, so every path and user meets the same one."""
 
 from contextlib import suppress
+from typing import Self
 
+from txcommit.disk.folders import Folders
+from txcommit.errors import WorkspaceBusy
 from txcommit.fs import FileSystem, Handle
 
 _FIRST_PAUSE_S = 0.0002
 _LONGEST_PAUSE_S = 0.002
 
 
-def wait_for_lock(fs: FileSystem, file: Handle, timeout_s: float) -> bool:
-    pause_s, waited_s = _FIRST_PAUSE_S, 0.0
-    while not fs.try_lock(file):
-        if waited_s >= timeout_s:
-            return False
-        fs.sleep(pause_s)
-        waited_s += pause_s
-        pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
-    return True
+class Locked(Folders):
+    """The folders under a root, for the holder of its lock. A `with` block takes and ends it."""
 
+    _lock: Handle | None = None
 
-class LockFile:
-    """Owns an open file from before it is locked until after it is unlocked."""
+    def __init__(self, fs: FileSystem, root_path: str, timeout_s: float) -> None:
+        self._timeout_s = timeout_s
+        super().__init__(fs, root_path)
 
-    _open = False
+    def __enter__(self) -> Self:
+        try:
+            self._acquire()
+        except BaseException:
+            self.close()
+            raise
+        return self
 
-    def __init__(self, fs: FileSystem, file: Handle) -> None:
-        self._fs = fs
-        self.file = file
-        self._open = True
-
-    def acquire(self, timeout_s: float) -> bool:
-        return wait_for_lock(self._fs, self.file, timeout_s)
+    def _acquire(self) -> None:
+        pause_s, waited_s = _FIRST_PAUSE_S, 0.0
+        while True:
+            self._lock = self.fs.lock_folder(self.root, self.root_path)
+            if self._lock is not None:
+                return
+            if waited_s >= self._timeout_s:
+                raise WorkspaceBusy(
+                    f"Another commit has held {self.root_path!r} for {self._timeout_s:g} seconds. "
+                    "Try again."
+                )
+            self.fs.sleep(pause_s)
+            waited_s += pause_s
+            pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
 
     def close(self) -> None:
-        if self._open:
-            with suppress(OSError):
-                self._fs.unlock(self.file)
-            self._open = False
-            with suppress(OSError):
-                self._fs.close(self.file)
+        self._release()
+        super().close()
 
-    # An interrupt can land on the very line that would have closed it.
-    __del__ = close
+    def _release(self) -> None:
+        if self._lock is not None:
+            with suppress(OSError):
+                self.fs.unlock(self._lock)
+            lock, self._lock = self._lock, None
+            self.fs.close(lock)
+
+    # An interrupt can land on the very line that would have released it.
+    __del__ = _release

@@ -10,13 +10,24 @@ import stat
 import struct
 import sys
 from collections.abc import Callable, Hashable
+from itertools import starmap
 
 assert sys.platform == "linux"
 
-from txcommit.fs.posix import LACKING, PosixFileSystem, fold_name, unsupported  # noqa: E402
+from txcommit.fs.posix import (  # noqa: E402
+    LACKING,
+    MARK,
+    Descriptor,
+    PosixFileSystem,
+    disown,
+    fold_name,
+    unsupported,
+)
 from txcommit.fs.protocol import Feature, Handle, Volume  # noqa: E402
 
 _AT_FDCWD = -100
+_AT_SYMLINK_NOFOLLOW = 0x100
+_AT_EACCESS = 0x200
 _AT_EMPTY_PATH = 0x1000
 _RENAME_NOREPLACE = 1
 _RENAME_EXCHANGE = 2
@@ -32,6 +43,8 @@ _STATX_MNT_ID = 0x1000
 _STATX = struct.Struct("=I28xQ40xqI44xIIQ")
 _FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
 _FS_CASEFOLD_FL = 0x40000000
+_NOT_THERE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG})
+_UNMARKED = _NOT_THERE | {errno.ENODATA, errno.EACCES}
 _HARMLESS_SIGNAL = int(signal.SIGURG)
 
 _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
@@ -40,28 +53,31 @@ _NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _Buffer = ctypes.c_char * 256
 
 _ACCESS_ACL = "system.posix_acl_access"
-# The kernel derives these from the content, so the old file's would be wrong on the new one.
-_DERIVED_ATTRIBUTES = ("security.ima", "security.evm")
+# These describe one inode or its content, and would be wrong on another.
+_DERIVED_ATTRIBUTES = ("security.ima", "security.evm", MARK)
 
 _ALL: frozenset[Feature] = frozenset(
     {"exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"}
 )
 _FAT = _ALL - {"leases", "folder_sync"}
-_BTRFS = 0x9123683E
+_BTRFS, _FUSE = 0x9123683E, 0x65735546
+# In the kernel, and so known to refuse a flag that they do not honour.
 _LOCAL = {
     0xEF53: Volume("ext4", frozenset()),
     0x58465342: Volume("xfs", frozenset()),
     _BTRFS: Volume("btrfs", frozenset()),
     0xF2F52010: Volume("f2fs", frozenset()),
     0x01021994: Volume("tmpfs", frozenset()),
-    0x794C7630: Volume("overlayfs", frozenset()),
+    0x794C7630: Volume("overlayfs", frozenset({"folder_identity"})),
+    0xCA451A4E: Volume("bcachefs", frozenset()),
+    0x2FC12FC1: Volume("zfs", frozenset()),
 }
 _OTHERS = {
     0x6969: Volume("nfs", frozenset({"exchange", "leases", "identity"})),
     0xFF534D42: Volume("smb", _ALL),
     0xFE534D42: Volume("smb", _ALL),
     0x01021997: Volume("9p", _ALL),
-    0x65735546: Volume("fuse", _ALL),
+    _FUSE: Volume("fuse", _ALL),
     0x4D44: Volume("fat", _FAT),
     0x2011BAB0: Volume("exfat", _FAT),
 }
@@ -89,9 +105,9 @@ def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_nam
     raise _last_error(to_name)
 
 
-def _statx(handle: Handle, mask: int) -> tuple[int, ...]:
+def _statx(handle: Handle, mask: int, name: bytes = b"") -> tuple[int, ...]:
     buffer = _Buffer()
-    if _libc.statx(handle, b"", _AT_EMPTY_PATH, mask, buffer):
+    if _libc.statx(handle, name, _AT_EMPTY_PATH | _AT_SYMLINK_NOFOLLOW, mask, buffer):
         raise _last_error()
     return _STATX.unpack_from(buffer)
 
@@ -113,11 +129,17 @@ def _attribute_names(handle: Handle) -> list[str]:
 
 
 class LinuxFileSystem(PosixFileSystem):
+    def exists(self, path: str) -> bool:
+        # Most paths that are asked about are missing, and this way costs no exception.
+        missing = _libc.faccessat(_AT_FDCWD, path.encode(*_NAMES), 0, _AT_EACCESS)
+        return not missing or ctypes.get_errno() not in _NOT_THERE
+
     def open_path(self, path: str) -> Handle:
-        encoded = path.encode(*_NAMES)
-        handle: int = _libc.syscall(_SYS_OPENAT2, _AT_FDCWD, encoded, _OPEN_HOW, _OPEN_HOW_SIZE)
+        call = _SYS_OPENAT2, _AT_FDCWD, path.encode(*_NAMES), _OPEN_HOW, _OPEN_HOW_SIZE
+        handle = next(map(Descriptor, starmap(_libc.syscall, (call,))))
         if handle >= 0:
             return handle
+        disown(handle)
         # Before Linux 5.6, under an old seccomp profile, or past PATH_MAX: one name at a time.
         if ctypes.get_errno() in (errno.ENOSYS, errno.EPERM, errno.ENAMETOOLONG):
             return super().open_path(path)
@@ -135,6 +157,64 @@ class LinuxFileSystem(PosixFileSystem):
             return False
         fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
         return False
+
+    def take_lease(self, file: Handle) -> bool:
+        fcntl.fcntl(file, fcntl.F_SETSIG, _HARMLESS_SIGNAL)
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError:
+            return False
+        return True
+
+    def end_lease(self, file: Handle) -> bool:
+        # fcntl(2): once a writer waits, this gives the state to which the lease must change.
+        held = fcntl.fcntl(file, fcntl.F_GETLEASE) == fcntl.F_RDLCK
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+        except OSError:  # The kernel has already taken it away.
+            return False
+        return held
+
+    def read_mark(self, path: str) -> bytes | None:
+        try:
+            return os.getxattr(path, MARK)
+        except OSError as error:
+            if error.errno in _UNMARKED:
+                return b""
+            if error.errno in LACKING:
+                return None
+            raise
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        os.setxattr(folder, MARK, data)
+
+    def birth_ns(self, folder: Handle, name: str) -> int:
+        try:
+            mask, _, seconds, nanoseconds, *_ = _statx(folder, _STATX_BTIME, name.encode(*_NAMES))
+        except FileNotFoundError:
+            return 0
+        return seconds * 1_000_000_000 + nanoseconds if mask & _STATX_BTIME else 0
+
+    def lock_folder(self, folder: Handle, path: str) -> Handle | None:
+        if _magic(folder) != _FUSE or (key := self.name_key(folder)) is None:
+            return super().lock_folder(folder, path)
+        # FUSE gives each spelling of a folder its own lock, so take that of the listed one.
+        listed = ""
+        for name in filter(None, path.split("/")):
+            names = os.listdir(listed or "/") if os.access(listed or "/", os.R_OK) else []
+            alike = [] if name in names else [each for each in names if key(each) == key(name)]
+            listed += "/" + (alike[0] if alike else name)
+        same = self.open_path(listed or "/")
+        try:
+            return super().lock_folder(same, listed)
+        finally:
+            self.close(same)
+
+    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
+        old, new = os.fstat(source), os.fstat(target)
+        same = (old.st_uid, old.st_gid, mode) == (new.st_uid, new.st_gid, new.st_mode & 0o7777)
+        if not same or _attribute_names(source) or _attribute_names(target):
+            super().copy_metadata(source, target, mode)
 
     def mount(self, handle: Handle) -> Hashable:
         mask, _, _, _, major, minor, mount_id = _statx(handle, _STATX_MNT_ID)
@@ -205,7 +285,8 @@ class LinuxFileSystem(PosixFileSystem):
         return True
 
     def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
-        if not _rename_with(_RENAME_NOREPLACE, folder, name, to_folder, to_name):
+        honest = _magic(folder) in _LOCAL
+        if not (honest and _rename_with(_RENAME_NOREPLACE, folder, name, to_folder, to_name)):
             super().rename(folder, name, to_folder, to_name)
 
     def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:

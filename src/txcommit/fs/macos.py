@@ -15,6 +15,7 @@ assert sys.platform == "darwin"
 
 from txcommit.fs.posix import (  # noqa: E402
     LACKING,
+    MARK,
     PosixFileSystem,
     as_refusal,
     fold_name,
@@ -26,6 +27,7 @@ _RENAME_SWAP, _RENAME_EXCL = 0x2, 0x4
 _COPYFILE_XATTR = 0x4
 _ACL_TYPE_EXTENDED = 0x100
 _PC_CASE_SENSITIVE = 11
+_MARK_BYTES = 8192
 _PATH_MAX_BYTES = 1024
 _NAME_MAX_UNITS = 255
 _STATFS_BYTES, _TYPE_NAME_AT = 2168, 72
@@ -134,6 +136,16 @@ class MacFileSystem(PosixFileSystem):
 
     def inheritance(self, folder: Handle) -> Hashable:
         return super().inheritance(folder), _acl_text(folder)
+
+    def read_mark(self, path: str) -> bytes | None:
+        buffer, size = ctypes.create_string_buffer(_MARK_BYTES), ctypes.c_size_t(_MARK_BYTES)
+        found = _libc.getxattr(os.fsencode(path), MARK.encode(), buffer, size, 0, 0)
+        if found < 0 and ctypes.get_errno() in (errno.EIO, errno.ENOMEM):
+            _check(found, path)
+        return None if found < 0 and ctypes.get_errno() in LACKING else buffer.raw[: max(found, 0)]
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        _check(_libc.fsetxattr(folder, MARK.encode(), data, ctypes.c_size_t(len(data)), 0, 0))
 
     def volume(self, folder: Handle) -> Volume:
         name = _type_name(folder)

@@ -18,7 +18,9 @@ from queue import SimpleQueue
 from txcommit.fs.protocol import Handle, Work
 
 MAX_THREADS = 16
-_LEAST_ROUND, _LARGEST_ROUND = 8, 128
+_LEAST_ROUND, _LARGEST_ROUND = 8, 512
+# The first flush of a few commits the file system's journal, and leaves the rest little to do.
+_WORTH_THREADS = 5
 
 _OnHandle = Callable[[Handle], None]
 
@@ -108,12 +110,12 @@ def side_by_side(ours: Work, theirs: Work) -> None:
 
 
 def _flush_round(flush: _OnHandle, start: _OnHandle | None, handles: list[Handle]) -> None:
-    if len(handles) > 1:
-        work = partial(_drain, start, iter(handles), flush, iter(handles))
+    work = partial(_drain, start, iter(handles), flush, iter(handles))
+    if len(handles) < _WORTH_THREADS:
+        work()
+    else:
         # One more thread than helpers, since one may be at other work.
         _together(work, work, min(_pool.grow_to(len(handles)), len(handles) - 1))
-    elif handles:
-        flush(handles[0])
 
 
 def _drain(

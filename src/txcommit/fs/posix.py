@@ -9,7 +9,7 @@ import threading
 import time
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
-from contextlib import ContextDecorator
+from functools import partial
 from types import ModuleType
 
 from txcommit.fs.parallel import flush_all, side_by_side
@@ -25,6 +25,42 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 # Passing through a folder should need no right to list it.
 _PASSAGE = _FOLDER | getattr(os, "O_PATH", 0)
+
+_MOST_HANDLES = 8192
+
+
+class Descriptor(int):
+    """Closes itself if Ctrl-C comes between its opening and the `try` that would close it."""
+
+    __slots__ = ()
+
+    def __del__(self) -> None:
+        close(self)
+
+
+class _Closed(int):
+    __slots__ = ()
+
+
+def _open(folder: Handle | None, name: str, flags: int, mode: int = 0) -> Handle:
+    # Through `map`, because Python runs no signal handler between two calls that C makes.
+    return next(map(Descriptor, map(partial(os.open, name, flags, dir_fd=folder), (mode,))))
+
+
+def disown(handle: Handle) -> None:
+    handle.__class__ = _Closed
+
+
+def close(handle: Handle) -> None:
+    if handle in _guarded:
+        with _no_fork:
+            _guarded.discard(handle)
+            close(handle)
+        return
+    if type(handle) is Descriptor:
+        handle.__class__ = _Closed  # type: ignore[assignment]
+    os.close(handle)
+
 
 # Handles that are locked or open to write. A forked child would keep the locks after its parent's
 # death, even those taken after the fork, and would pass for another program writing to our files.
@@ -49,21 +85,11 @@ os.register_at_fork(
 )
 
 
-class _BetweenForks(ContextDecorator):
-    __enter__ = staticmethod(_no_fork.__enter__)
-    __exit__ = staticmethod(_no_fork.__exit__)
-
-
-@_BetweenForks()
-def _open_to_write(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle:
-    _guarded.add(handle := os.open(name, os.O_RDWR | flags, mode, dir_fd=folder))
-    return handle
-
-
-@_BetweenForks()
-def _close_guarded(handle: Handle) -> None:
-    _guarded.discard(handle)
-    os.close(handle)
+def _open_guarded(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle:
+    with _no_fork:
+        handle = _open(folder, name, flags, mode)
+        _guarded.add(int(handle))
+        return handle
 
 
 @functools.cache
@@ -72,6 +98,9 @@ def _filelock() -> ModuleType:
     import filelock
 
     return filelock
+
+
+MARK = "user.txcommit"
 
 
 def unsupported(feature: str) -> OSError:
@@ -98,31 +127,34 @@ class PosixFileSystem:
         return os.path.realpath(path)
 
     def exists(self, path: str) -> bool:
-        return os.access(path, os.F_OK, effective_ids=True)
+        try:
+            os.lstat(path)
+        except OSError as error:
+            return error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+        return True
 
     def open_path(self, path: str) -> Handle:
-        folder = os.open("/", _PASSAGE)
+        folder = _open(None, "/", _PASSAGE)
         try:
             for name in filter(None, path.split("/")):
-                parent, folder = folder, os.open(name, _PASSAGE, dir_fd=folder)
-                os.close(parent)
+                parent, folder = folder, _open(folder, name, _PASSAGE)
+                close(parent)
             return self.open_folder(folder, ".")
         finally:
-            os.close(folder)
+            close(folder)
 
     def open_folder(self, folder: Handle, name: str) -> Handle:
-        return os.open(name, _FOLDER, dir_fd=folder)
+        return _open(folder, name, _FOLDER)
 
     def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
         if write:
-            return _open_to_write(folder, name, _FILE)
-        return os.open(name, _FILE | os.O_RDONLY, dir_fd=folder)
+            return _open_guarded(folder, name, _FILE | os.O_RDWR)
+        return _open(folder, name, _FILE)
 
     def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
-        return _open_to_write(folder, name, os.O_CREAT | os.O_EXCL, mode)
+        return _open_guarded(folder, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
 
-    def close(self, handle: Handle) -> None:
-        (_close_guarded if handle in _guarded else os.close)(handle)
+    close = staticmethod(close)
 
     def stat(self, folder: Handle, name: str) -> Stat | None:
         try:
@@ -163,6 +195,21 @@ class PosixFileSystem:
     def has_writer(self, file: Handle) -> bool:
         return False
 
+    def take_lease(self, file: Handle) -> bool:
+        return False
+
+    def end_lease(self, file: Handle) -> bool:
+        return False
+
+    def read_mark(self, path: str) -> bytes | None:
+        return None
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        raise unsupported("extended attributes")
+
+    def birth_ns(self, folder: Handle, name: str) -> int:
+        return round(getattr(self.stat(folder, name), "st_birthtime", 0) * 1e9)
+
     def may_write(self, folder: Handle) -> bool:
         return os.access(".", os.W_OK | os.X_OK, dir_fd=folder, effective_ids=True)
 
@@ -198,7 +245,7 @@ class PosixFileSystem:
             at_top = here.st_dev != above.st_dev or here.st_ino == above.st_ino
             return None if at_top else self.name_key(parent)
         finally:
-            os.close(parent)
+            close(parent)
 
     def check_name(self, name: str) -> str | None:
         try:
@@ -268,9 +315,13 @@ class PosixFileSystem:
         except OSError as error:
             if error.errno != errno.ENOTSUP:
                 raise
-            self._rename_if_vacant(folder, name, to_folder, to_name)
         else:
-            self.remove(folder, name)
+            old, new = self.stat(folder, name), self.stat(to_folder, to_name)
+            if old and new and old.st_ino == new.st_ino:
+                return self.remove(folder, name)
+            if old and new and (old.st_mode, old.st_size) == (new.st_mode, new.st_size):
+                self.remove(to_folder, to_name)  # The volume made a copy, which is not durable.
+        return self._rename_if_vacant(folder, name, to_folder, to_name)
 
     def _rename_if_vacant(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         if not self.stat(to_folder, to_name):
@@ -300,9 +351,7 @@ class PosixFileSystem:
         os.rmdir(name, dir_fd=folder)
 
     def sync(self, handles: Iterable[Handle]) -> None:
-        # An eighth of what the process may have open.
-        spare = os.sysconf("SC_OPEN_MAX") // 8
-        flush_all(handles, self._flush, self.close, spare, self._start_writing)
+        flush_all(handles, self._flush, close, self.handle_limit() // 8, self._start_writing)
 
     def _start_writing(self, handle: Handle) -> None:
         pass
@@ -324,11 +373,26 @@ class PosixFileSystem:
     def try_lock(self, file: Handle) -> bool:
         if not _filelock().lock_descriptor(file, blocking=False):
             return False
-        _guarded.add(file)
+        _guarded.add(int(file))
         return True
+
+    def lock_folder(self, folder: Handle, path: str) -> Handle | None:
+        lock, held = _open_guarded(folder, ".", _FOLDER), False
+        try:
+            held = self.try_lock(lock)
+        finally:
+            if not held:
+                close(lock)
+        return lock if held else None
 
     def unlock(self, file: Handle) -> None:
         _filelock().unlock_descriptor(file)
+
+    def handle_limit(self) -> int:
+        return min(os.sysconf("SC_OPEN_MAX") % sys.maxsize, _MOST_HANDLES)
+
+    def user(self) -> int:
+        return os.geteuid()
 
     def now_ns(self) -> int:
         return time.time_ns()

@@ -12,6 +12,9 @@ What survives a crash:
 3. Of everything else, any subset. `rename`, `replace` and `exchange` survive whole or not at all.
 4. After a failed `sync`, the file's unsynced data may be gone for good although reads still
    show it and the next `sync` succeeds. Only writing it again helps.
+
+Where `volume` lists a feature as lacking, its call may still report success, and do something
+else. Callers do not use such a feature, or look at what it did.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -19,7 +22,10 @@ from typing import Literal, NamedTuple, Protocol
 
 Handle = int
 Work = Callable[[], None]
-Feature = Literal["exchange", "hard_links", "leases", "folder_sync", "ownership", "identity"]
+Feature = Literal[
+    "exchange", "hard_links", "leases", "folder_sync", "ownership", "identity", "folder_identity"
+]
+"""`identity`: inode numbers outlast a remount. `folder_identity`: those of folders do, too."""
 
 
 class Stat(Protocol):
@@ -68,7 +74,7 @@ class FileSystem(Protocol):
         """The absolute path with every link followed. Missing parts are kept as written."""
 
     def exists(self, path: str) -> bool:
-        """A quick hint, for an absolute path: False only where nothing can be reached by it."""
+        """A quick hint, for an absolute path: False only where there is known to be nothing."""
 
     def open_path(self, path: str) -> Handle:
         """Open the folder at an absolute path. A link in any part is `ELOOP` or `ENOTDIR`."""
@@ -106,6 +112,18 @@ class FileSystem(Protocol):
 
     def has_writer(self, file: Handle) -> bool:
         """Whether anybody has this read-only handle's file open to write. False if unknowable."""
+
+    def take_lease(self, file: Handle) -> bool:
+        """Hold off writers until `end_lease`. False if there is one, or it cannot be done."""
+
+    def end_lease(self, file: Handle) -> bool:
+        """True if nobody has tried to write since `take_lease`."""
+
+    def read_mark(self, path: str) -> bytes | None:
+        """What `write_mark` gave the folder at an absolute path. None where there are no marks."""
+
+    def birth_ns(self, folder: Handle, name: str) -> int:
+        """When the entry, or `.`, was made. 0 if there is none, or the volume does not say."""
 
     def may_write(self, folder: Handle) -> bool:
         """Whether this process may add and remove the folder's entries."""
@@ -156,6 +174,9 @@ class FileSystem(Protocol):
         """As `copy_metadata`, from a file that is gone."""
 
     # Changing a folder. Nothing is durable before `sync`.
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        """Attach a few bytes to the folder itself. They are no part of its `Metadata`."""
 
     def make_folder(self, folder: Handle, name: str, mode: int) -> None: ...
 
@@ -208,8 +229,16 @@ class FileSystem(Protocol):
     def try_lock(self, file: Handle) -> bool:
         """Take the file's exclusive lock, held against every other handle until `close`."""
 
+    def lock_folder(self, folder: Handle, path: str) -> Handle | None:
+        """A handle that holds the folder's lock, by whatever path. None if another holds it."""
+
     def unlock(self, file: Handle) -> None:
         """Release the lock if this handle holds it. Unlike `close`, it can be called twice."""
+
+    def handle_limit(self) -> int:
+        """A new handle's number nears this as the process runs out of them."""
+
+    def user(self) -> int: ...
 
     def now_ns(self) -> int: ...
 

@@ -6,18 +6,21 @@ pack, in order, which its version checks.
 """
 
 import os
-from collections.abc import Mapping
-from typing import Annotated, Literal, cast
+from contextlib import suppress
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
+from txcommit.disk.files import read_metadata
+from txcommit.disk.folders import Folders
 from txcommit.fs import FileSystem, Handle, Metadata
 from txcommit.journal.frames import damaged
 from txcommit.journal.records import Count, ReceiptRecord, T, encode_files, seal, unseal
-from txcommit.models import ChangeKind
-from txcommit.plan import Entry, FileChange, Summary, version_of
+from txcommit.models import ChangeKind, HistoryLimits
+from txcommit.plan import Entry, FileChange, Summary, split, version_of
 
 _LENGTH_BYTES = 4
+_OVERHEAD_BYTES = 200
 _EMPTY = version_of(b"")
 
 Mode = Annotated[int, Meta(ge=0, le=0o7777)]
@@ -26,8 +29,11 @@ OwnerId = Annotated[int, Meta(ge=0, lt=(1 << 32) - 1)]
 
 class Heading(Struct):
     receipt: ReceiptRecord
-    workspace: str
-    """The identity of its folder, which tells it from a later one at the same path."""
+    workspace: str = ""
+    """In a history that is named after a path: the identity of the folder that was there."""
+    journal_id: str = ""
+    steps: bytes = b""
+    """In a spare, with the id of the journal that has them too."""
 
 
 class PackedSide(Struct, array_like=True, gc=False):
@@ -74,9 +80,6 @@ class Pack(Struct):
     folders_above: list[tuple[Mode, PackedMetadata]] = []
 
 
-_PACK_OR_NONE = cast(type[Pack | None], Pack | None)
-
-
 def _record(record: object) -> bytes:
     sealed = b"".join(seal(record))
     return len(sealed).to_bytes(_LENGTH_BYTES, "little") + sealed
@@ -92,29 +95,67 @@ def _pack_side(entry: Entry | None, with_data: bool, contents: list[bytes]) -> P
     return PackedSide(kind, entry.mode, entry.executable, len(entry.data), entry.version)
 
 
-def _pack_file(file: FileChange, contents: list[bytes]) -> PackedFile:
+def _needs_data(file: FileChange) -> bool:
+    """Undoing a move or a change of mode needs no content."""
     old, new = file.old, file.new
-    # Undoing a move or a change of mode needs no content.
-    with_data = file.kind == "modified" or old is None or new is None or old.version != new.version
+    return file.kind == "modified" or old is None or new is None or old.version != new.version
+
+
+def _pack_file(file: FileChange, contents: list[bytes]) -> PackedFile:
+    with_data = _needs_data(file)
     return PackedFile(
         os.fsencode(file.path),
         file.kind,
         os.fsencode(file.old_path) if file.old_path else None,
-        _pack_side(old, with_data, contents),
-        _pack_side(new, with_data, contents),
+        _pack_side(file.old, with_data, contents),
+        _pack_side(file.new, with_data, contents),
     )
 
 
-def encode_pack(
-    heading: Heading, summary: Summary, metadata: Mapping[str, Metadata], max_bytes: int
-) -> list[bytes]:
+def fits(summary: Summary, limits: HistoryLimits | None) -> bool:
+    """Whether the history would keep all that it takes to undo this."""
+    if limits is None or not limits.commits:
+        return not (summary.files or summary.folders_created or summary.folders_deleted)
+    size = _OVERHEAD_BYTES * (2 + len(summary.folders_created) + len(summary.folders_deleted))
+    for file in summary.files:
+        size += _OVERHEAD_BYTES + 4 * len(file.path)
+        if _needs_data(file):
+            for side in (file.old, file.new):
+                if side is not None:
+                    size += len(side.data) if side.size < 0 else limits.total_bytes
+    return size <= limits.total_bytes
+
+
+def _metadata_that_goes(folders: Folders, summary: Summary) -> list[PackedMetadata]:
+    """Without it, an undo would give what it brings back to other people than had it."""
+    fs, found = folders.fs, {}
+    for path, _ in summary.folders_deleted:
+        with suppress(OSError):
+            found[path] = fs.read_metadata(folders.get(path))
+    for file in summary.files:
+        if file.old and file.old.kind == "file" and (file.new is None or file.new.kind != "file"):
+            parent, name = split(file.path)
+            with suppress(OSError):
+                found[file.path] = read_metadata(fs, folders.get(parent), name)
+    return [PackedMetadata(os.fsencode(path), *each) for path, each in found.items()]
+
+
+def encode_gap(heading: Heading, max_bytes: int) -> list[bytes]:
+    """A commit that is too large is still listed, or "undo the last" would take the one before."""
+    first = _record(heading)
+    if len(first) > max_bytes // 10:
+        first = _record(Heading(structs.replace(heading.receipt, files=encode_files([]))))
+    return [first, _record(None)]
+
+
+def encode_pack(heading: Heading, summary: Summary, folders: Folders) -> list[bytes]:
     """In parts, so that no content is copied."""
     contents: list[bytes] = []
     pack = Pack(
         [_pack_file(file, contents) for file in summary.files],
         [os.fsencode(path) for path in summary.folders_created],
         [(os.fsencode(path), mode) for path, mode in summary.folders_deleted],
-        [PackedMetadata(os.fsencode(path), *each) for path, each in metadata.items()],
+        _metadata_that_goes(folders, summary),
         {os.fsencode(path): os.fsencode(origin) for path, origin in summary.folders_moved.items()},
         [os.fsencode(path) for path in summary.files_kept],
         [
@@ -123,14 +164,7 @@ def encode_pack(
             if folder.mode is not None and folder.metadata is not None
         ],
     )
-    parts = [_record(heading), _record(pack), *contents]
-    if sum(map(len, parts)) <= max_bytes:
-        return parts
-    # A commit that is too large is still listed, or "undo the last" would take the one before.
-    if len(parts[0]) > max_bytes // 10:
-        receipt = structs.replace(heading.receipt, files=encode_files([]))
-        parts[0] = _record(Heading(receipt, heading.workspace))
-    return [parts[0], _record(None)]
+    return [_record(heading), _record(pack), *contents]
 
 
 class PackReader:
@@ -160,10 +194,12 @@ class PackReader:
             raise damaged("a file in it fails its checksum")
         return Entry(side.kind, side.mode, data, side.version, executable=side.executable)
 
-    def summary(self) -> Summary | None:
-        pack = self._record(_PACK_OR_NONE)
-        if pack is None:
-            return None
+    def is_whole(self, size: int) -> bool:
+        """Going by its length alone. `summary` checks the contents."""
+        return self._size == size and size != self._offset + len(_record(None))
+
+    def summary(self) -> Summary:
+        pack = self._record(Pack)
         return Summary(
             [
                 FileChange(

@@ -1,155 +1,339 @@
 """What undo needs: one pack for each commit, in the state directory.
 
-A pack is written as `.pending` before its commit and renamed after it. No barrier protects it:
-a power cut may cost the undo of the last commits, and the checksum then says so.
+    <sequence>-<commit>-<bytes>.pack      a commit
+    <sequence>-<commit>-<bytes>.pending   one whose outcome is not yet known
+    changed                               a token, which every writer renews before it starts
+
+A pack's name is durable before its commit touches a file. Its content is never synced, and the
+commit does not fail for want of it. A name without sound content is a gap: the commit is listed,
+and cannot be undone.
 """
 
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import partial
-from itertools import takewhile
+from typing import NamedTuple, Self
 
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
+    create_private,
     list_path,
     open_private_path,
-    read_metadata,
-    write_private,
+    read_file,
+    state_errors,
+    write_parts,
 )
+from txcommit.disk.fingerprint import NOTHING, observe
 from txcommit.disk.folders import Folders
+from txcommit.disk.lock import Locked
 from txcommit.errors import LimitExceeded, NotFound, RecoveryPending
-from txcommit.fs import FileSystem, Metadata, Work
-from txcommit.history.index import Shelf, Stored, borrow, give_back, peek
-from txcommit.history.packs import Heading, PackReader, encode_pack
-from txcommit.journal.records import KeyRecord, ReceiptRecord, to_receipt
+from txcommit.fs import FileSystem, Handle
+from txcommit.history.packs import Heading, PackReader, encode_gap, encode_pack, fits
+from txcommit.journal.records import ReceiptRecord, encode_files, to_receipt
 from txcommit.models import HistoryLimits, Receipt
-from txcommit.plan import Summary, split
+from txcommit.plan import Entry, Summary, split
+
+_NAME = re.compile(r"(\d{1,20})-([0-9a-f]{16})-(\d{1,20})\.(pack|pending)")
+NO_CHANGE_PREFIX = "0" * 8
+"""Begins the id of a commit that changed nothing, and so needs no pack to be undone."""
+_CHANGED = "changed"
+_TOKEN_BYTES = 16
+_NO_LIMITS = HistoryLimits(1 << 62, 1 << 62)
 
 
-def _metadata_that_goes(folders: Folders, summary: Summary) -> dict[str, Metadata]:
-    """Without it, an undo would give what it brings back to other people than had it."""
-    fs, found = folders.fs, {}
-    for path, _ in summary.folders_deleted:
-        with suppress(OSError):
-            found[path] = fs.read_metadata(folders.get(path))
-    for file in summary.files:
-        if file.old and file.old.kind == "file" and (file.new is None or file.new.kind != "file"):
-            parent, name = split(file.path)
-            with suppress(OSError):
-                found[file.path] = read_metadata(fs, folders.get(parent), name)
-    return found
+class Stored(NamedTuple):
+    sequence: int
+    commit_id: str
+    size: int
+    name: str
+
+
+class Index:
+    """The packs in a folder, by their names. Oldest first."""
+
+    def __init__(self, names: list[str]) -> None:
+        matches = filter(None, map(_NAME.fullmatch, names))
+        found = sorted(Stored(int(each[1]), each[2], int(each[3]), each[0]) for each in matches)
+        self.packs = deque(each for each in found if each.name.endswith(".pack"))
+        self.pending = [each for each in found if each.name.endswith(".pending")]
+        self.total_bytes = sum(pack.size for pack in self.packs)
+        self.token = b""
 
 
 class History:
-    """One workspace's packs. `writer` and `settle` run under the workspace lock."""
+    """Reads one project's packs. `is_ours` sorts out a folder that an earlier project shared."""
 
-    def __init__(self, fs: FileSystem, path: str, limits: HistoryLimits | None) -> None:
-        self._fs = fs
-        self._path = path
-        self._limits = limits
-
-    def writer(self, receipt: ReceiptRecord, summary: Summary | None, folders: Folders) -> Work:
-        """What writes the pending pack. It uses no borrowed handle, so any thread may run it."""
-        if summary is None or self._limits is None or not self._limits.commits:
-            return lambda: None
-        heading = Heading(receipt, self._fs.identity(folders.root))
-        metadata = _metadata_that_goes(folders, summary)
-        return partial(self._write, heading, summary, metadata, self._limits.total_bytes)
-
-    def _write(
-        self, heading: Heading, summary: Summary, metadata: dict[str, Metadata], max_bytes: int
+    def __init__(
+        self,
+        fs: FileSystem,
+        path: str,
+        limits: HistoryLimits | None,
+        is_ours: Callable[[str], bool] | None = None,
     ) -> None:
-        """A commit does not fail for want of its undo, so errors are dropped."""
-        fs, receipt = self._fs, heading.receipt
-        with suppress(OSError), Closing(fs, open_private_path(fs, self._path)) as folder:
-            parts = encode_pack(heading, summary, metadata, max_bytes)
-            shelf = borrow(fs, folder)
-            name = shelf.add_pending(receipt.id, sum(map(len, parts)), receipt.time_ns)
-            write_private(fs, folder, name, *parts)
-            give_back(fs, folder, shelf)
+        self.fs = fs
+        self.path = path
+        self.limits = limits if limits and limits.commits else None
+        self._is_ours = is_ours
+        # Listing a hundred names would be a third of a small commit's work.
+        self.known: Index | None = None
 
-    def unsettled(self) -> bool:
+    def is_unsettled(self) -> bool:
         """Whether a pack still waits for its commit's outcome."""
-        if self._limits is not None:
-            with suppress(OSError):
-                return ".pending" in "".join(list_path(self._fs, self._path))
+        fs, known = self.fs, self.known
+        with suppress(OSError), Closing(fs, fs.open_path(self.path)) as folder:
+            if known and known.token == read_file(fs, folder, _CHANGED) and not known.pending:
+                return False
+            return ".pending" in "".join(fs.list_folder(folder))
         return False
 
-    def settle(self, commit_id: str, committed: bool) -> None:
-        if self._limits is None:
-            return
-        fs = self._fs
-        with suppress(OSError), Closing(fs, fs.open_path(self._path)) as folder:
-            shelf = borrow(fs, folder)
-            shelf.settle(fs, folder, commit_id if committed else None)
-            shelf.prune(fs, folder, self._limits)
-            give_back(fs, folder, shelf)
+    def _read(self, pack: Stored) -> Iterator[PackReader]:
+        """Yields once, unless the pack is gone, spoilt or another user's."""
+        fs = self.fs
+        with (
+            suppress(FileNotFoundError, PermissionError, RecoveryPending),
+            Closing(fs, fs.open_path(self.path)) as folder,
+            Closing(fs, fs.open_file(folder, pack.name)) as file,
+        ):
+            yield PackReader(fs, file)
 
-    def _packs(self) -> deque[Stored]:
-        return Shelf(list_path(self._fs, self._path)).packs
-
-    def prune(self, limits: HistoryLimits) -> int:
-        """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
-        fs = self._fs
-        with suppress(FileNotFoundError), Closing(fs, fs.open_path(self._path)) as folder:
-            return Shelf(fs.list_folder(folder)).prune(fs, folder, limits)
-        return 0
-
-    def _headings(self, packs: Iterable[Stored]) -> Iterator[Heading]:
-        """A pack that a power cut has spoilt is left out."""
-        fs = self._fs
+    def headings(self, packs: Iterable[Stored]) -> Iterator[tuple[Stored, Heading | None, bool]]:
+        """Each of our packs, its heading if that is sound, and whether it can be undone."""
         for pack in packs:
-            with (
-                suppress(FileNotFoundError, RecoveryPending),
-                Closing(fs, fs.open_path(self._path)) as folder,
-                Closing(fs, fs.open_file(folder, pack.name)) as file,
-            ):
-                yield PackReader(fs, file).heading
+            found = [(each.heading, each.is_whole(pack.size)) for each in self._read(pack)]
+            heading, whole = found[0] if found else (None, False)
+            if self._is_ours is None or heading is None or self._is_ours(heading.workspace):
+                yield pack, heading, whole
+
+    def index(self) -> Index:
+        return Index(list_path(self.fs, self.path))
 
     def receipts(self) -> list[Receipt]:
         """Newest first."""
         found = []
-        for heading in self._headings(reversed(self._packs())):
-            with suppress(RecoveryPending):
-                found.append(to_receipt(heading.receipt))
+        for pack, heading, whole in self.headings(reversed(self.index().packs)):
+            time_ns = min(pack.sequence, (1 << 63) - 1)
+            gap = ReceiptRecord(pack.commit_id, time_ns, None, "", encode_files([]))
+            try:
+                found.append(to_receipt(heading.receipt if heading else gap, whole))
+            except RecoveryPending:
+                found.append(to_receipt(gap, False))
         return found
 
-    def find_key(self, root: str, key: bytes, before_ns: int) -> KeyRecord | None:
-        """Among commits older than the journal, whose forerunner `git clean -x` may have taken."""
-        fs = self._fs
-        if not self._path or not fs.exists(self._path):
-            return None
+    def keyed(self) -> dict[bytes, ReceiptRecord]:
+        found = (each.receipt for _, each, _ in self.headings(self.index().packs) if each)
+        return {receipt.key: receipt for receipt in found if receipt.key is not None}
+
+    def move_to(self, target: Handle) -> None:
+        index = self.index()
+        with Closing(self.fs, self.fs.open_path(self.path)) as folder:
+            for pack, _, _ in self.headings([*index.packs, *index.pending]):
+                self.fs.replace(folder, pack.name, target, pack.name)
+
+    def _find(self, commit_id: str) -> tuple[Stored, Heading | None, bool] | None:
+        packs = (pack for pack in self.index().packs if pack.commit_id == commit_id)
+        return next(self.headings(packs), None)
+
+    def can_undo(self, commit_id: str) -> bool:
         with suppress(OSError):
-            with Closing(fs, fs.open_path(self._path)) as folder:
-                older = list(takewhile(lambda pack: pack.sequence < before_ns, peek(fs, folder)))
-            for heading in self._headings(older):
-                if heading.receipt.key == key:
-                    with Closing(fs, fs.open_path(root)) as folder:
-                        if heading.workspace == fs.identity(folder):
-                            return KeyRecord(heading.receipt, "committed")
-        return None
+            return (found := self._find(commit_id)) is not None and found[2]
+        return False
 
     def load(self, commit_id: str) -> Summary:
-        fs = self._fs
-        name = next((pack.name for pack in self._packs() if pack.commit_id == commit_id), None)
-        try:
-            if name is None:
-                raise FileNotFoundError
-            with (
-                Closing(fs, fs.open_path(self._path)) as folder,
-                Closing(fs, fs.open_file(folder, name)) as file,
-            ):
-                summary = PackReader(fs, file).summary()
-        except FileNotFoundError:
+        fs, found = self.fs, self._find(commit_id)
+        if found is None and re.fullmatch(f"{NO_CHANGE_PREFIX}[0-9a-f]{{8}}", commit_id):
+            return Summary([], [], [])
+        if found is None:
             raise NotFound(
                 f"The history has no commit {commit_id!r}. It was never made here, or is no "
                 "longer retained."
-            ) from None
-        if summary is None:
+            )
+        if not found[2]:
             raise LimitExceeded(
-                f"The commit {commit_id!r} was larger than the history's limit, so its contents "
-                "were not kept and it cannot be undone.",
+                f"The commit {commit_id!r} cannot be shown or undone, because the history does not "
+                "hold its contents. It was too large, the history was off, the disk was full, a "
+                "crash came first, or another user made it. Earlier commits can still be undone "
+                "by their ids.",
                 action="ask_user",
             )
-        return summary
+        with (
+            Closing(fs, fs.open_path(self.path)) as folder,
+            Closing(fs, fs.open_file(folder, found[0].name)) as file,
+        ):
+            return PackReader(fs, file).summary()
+
+    def has_landed(self, pack: Stored, folders: Folders) -> bool | None:
+        """For a pending pack that no record explains. None unless all files are old, or all new."""
+
+        def holds(path: str, entry: Entry | None) -> bool:
+            parent, name = split(path)
+            folder = folders.find(parent)
+            seen = (NOTHING if folder is None else observe(self.fs, folder, name)).fingerprint
+            if entry is None:
+                return not seen
+            return entry.mode in (None, seen.mode) and entry.version == seen.version
+
+        for reader in self._read(pack):
+            with suppress(RecoveryPending):
+                files = reader.summary().files
+                if files and all(holds(it.old_path or it.path, it.old) for it in files):
+                    return False
+                if files and all(holds(it.path, it.new) for it in files):
+                    return True
+        return None
+
+
+class LockedHistory:
+    """The history, for the holder of the workspace lock. A `with` block closes it."""
+
+    def __init__(self, history: History, locked: Locked) -> None:
+        self._history = history
+        self._locked = locked
+        self._fs = fs = history.fs
+        self.folder = open_private_path(fs, history.path)
+        try:
+            self.index = self._take_index()
+        except BaseException:
+            fs.close(self.folder)
+            raise
+
+    def _take_index(self) -> Index:
+        fs, known = self._fs, self._history.known
+        self._history.known = None
+        try:
+            file = fs.open_file(self.folder, _CHANGED, write=True)
+        except FileNotFoundError:
+            file = create_private(fs, self.folder, _CHANGED)
+        with Closing(fs, file):
+            if known is None or fs.read(file, _TOKEN_BYTES) != known.token:
+                known = Index(fs.list_folder(self.folder))
+            known.token = fs.token().encode()
+            fs.write(file, known.token)
+        return known
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._fs.close(self.folder)
+
+    def settle(self, outcomes: dict[str, bool]) -> None:
+        """Keep or remove each pending pack, given whether its commit happened, and prune."""
+        fs, index, history = self._fs, self.index, self._history
+        while index.pending:
+            pack = index.pending[0]
+            committed = outcomes.get(pack.commit_id)
+            with suppress(FileNotFoundError):
+                if (
+                    committed is None
+                    and (committed := history.has_landed(pack, self._locked)) is None
+                ):
+                    # A gap, which vouches for no key.
+                    self._empty(pack.name)
+                if committed is not False:
+                    kept = Stored(*pack[:3], pack.name.removesuffix("pending") + "pack")
+                    fs.replace(self.folder, pack.name, self.folder, kept.name)
+                    index.packs.append(kept)
+                    index.total_bytes += kept.size
+                else:
+                    fs.remove(self.folder, pack.name)
+            del index.pending[0]
+        self.prune(history.limits or _NO_LIMITS)
+
+    def _empty(self, name: str) -> None:
+        fs = self._fs
+        # Another user's pack reads as a gap already.
+        with suppress(PermissionError):
+            file = fs.open_file(self.folder, name, write=True)
+            try:
+                fs.truncate(file, 0)
+            except BaseException:
+                fs.close(file)
+                raise
+            barrier(fs, Barrier.GAP, [file])
+
+    def prune(self, limits: HistoryLimits) -> int:
+        """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
+        index, packs = self.index, self.index.packs
+        before = len(packs)
+        while packs and (len(packs) > limits.commits or index.total_bytes > limits.total_bytes):
+            with suppress(FileNotFoundError):
+                self._fs.remove(self.folder, packs[0].name)
+            index.total_bytes -= packs.popleft().size
+        self._history.known = index
+        return before - len(packs)
+
+
+class PendingPack:
+    """One commit's place in the history, or nothing for a `save`. A `with` block closes it."""
+
+    def __init__(
+        self, history: History | None, locked: Locked, receipt: ReceiptRecord, summary: Summary
+    ) -> None:
+        self._history = history
+        self._locked = locked
+        self._receipt = receipt
+        self._summary = summary
+        self._open: LockedHistory | None = None
+        self._file: Handle | None = None
+        self._parts: list[bytes] = []
+        self.undoable = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_file()
+        if self._open is not None:
+            self._open.__exit__()
+
+    def _close_file(self) -> None:
+        if self._file is not None:
+            file, self._file = self._file, None
+            with suppress(OSError):
+                self._locked.fs.close(file)
+
+    def reserve(self) -> None:
+        """Name the pack. With the history off, one gap stands after the older packs."""
+        history, receipt = self._history, self._receipt
+        if history is None:
+            return
+        limits = history.limits
+        self.undoable = limits is not None and fits(self._summary, limits)
+        if self.undoable:
+            self._parts = encode_pack(Heading(receipt), self._summary, self._locked)
+        elif limits is not None:
+            self._parts = encode_gap(Heading(receipt), limits.total_bytes)
+        with state_errors(history.path):
+            self._open = opened = LockedHistory(history, self._locked)
+            if opened.index.pending:
+                opened.settle({})
+            packs = opened.index.packs
+            if limits is None and not (packs and packs[-1].size):
+                return
+            # The time, unless the clock has gone back.
+            sequence = max(receipt.time_ns, packs[-1].sequence + 1 if packs else 0)
+            size = sum(map(len, self._parts))
+            name = f"{sequence}-{receipt.id}-{size}.pending"
+            opened.index.pending.append(Stored(sequence, receipt.id, size, name))
+            self._file = history.fs.create_file(opened.folder, name, 0o600)
+
+    def for_barrier(self) -> Iterator[Handle]:
+        if self._open is not None:
+            yield self._locked.fs.open_folder(self._open.folder, ".")
+
+    def write(self) -> None:
+        """It uses no borrowed handle, so any thread may run it."""
+        if self._file is not None:
+            try:
+                write_parts(self._locked.fs, self._file, self._parts)
+            except OSError:
+                self.undoable = False
+                with suppress(OSError):  # The commit may need the room.
+                    self._locked.fs.truncate(self._file, 0)
+
+    def settle(self, *, committed: bool) -> None:
+        self._close_file()
+        if self._open is not None:
+            self._open.settle({self._receipt.id: committed})

@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from txcommit.commit.engine import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S, Waits
-from txcommit.disk.files import typed_errors
+from txcommit.commit.project import may_have_a_store
+from txcommit.commit.setting import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
+from txcommit.disk.files import state_errors, typed_errors
 from txcommit.errors import (
     InvalidConfig,
     NotAFile,
@@ -19,10 +20,11 @@ from txcommit.errors import (
 )
 from txcommit.fs import FileSystem, native
 from txcommit.host import status
+from txcommit.host.collect import collect
 from txcommit.host.path_guard import way_to
 from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
-from txcommit.host.state import state_directory, state_errors
-from txcommit.host.supervision import Supervisor
+from txcommit.host.state import state_directory
+from txcommit.host.supervisor import Supervisor
 from txcommit.host.transaction import Approver, Context, Transaction
 from txcommit.host.workspace import Workspace
 from txcommit.models import (
@@ -113,8 +115,9 @@ class Host:
             )
             given = [checks] if isinstance(checks, Check | str) else list(checks or ())
             self._checks = self._load_checker(given).checks if given else ()
-            waits = Waits(lock_timeout, busy_timeout)
-            self._supervisor = Supervisor(fs, self._policy, self._history, waits)
+            self._supervisor = Supervisor(
+                fs, self._policy, self._history, lock_timeout, busy_timeout
+            )
         with state_errors(self._policy.state_dir):
             self._supervisor.recover_all()
 
@@ -189,6 +192,7 @@ class Host:
             self._policy,
             WorkspaceRules(self._policy, root),
             self._limits,
+            self._history,
             self._approve,
             self._check_open,
             self._supervisor.recover_saves,
@@ -196,7 +200,7 @@ class Host:
             self._load_checker,
             any(check.required for check in self._checks),
         )
-        return Workspace(context, self._history, partial(self._resolve, only_in=root))
+        return Workspace(context, partial(self._resolve, only_in=root))
 
     def recover(self) -> tuple[RecoveryEntry, ...]:
         """Run startup recovery again. Returns what is still unfinished."""
@@ -205,6 +209,13 @@ class Host:
         with typed_errors("recover"):
             self._supervisor.recover_all()
         return self.server_status(detail="full").recovery
+
+    def forget_missing_projects(self) -> int:
+        """Free the history of projects that are no longer where they were. Returns how many."""
+        self._check_open()
+        self._policy.check_may_write()
+        with state_errors(self._policy.state_dir):
+            return collect(self._fs, self._policy.state_dir, at_once=True)
 
     def resolve(self, entry_id: str, how: Resolution) -> tuple[str, ...]:
         """As `Workspace.resolve`, for any entry in this host's status."""
@@ -231,9 +242,14 @@ class Host:
             self._history,
         )
         with typed_errors("read the status"):
-            return status.server_status(
-                self._fs, policy.state_dir, self._supervisor, summary, full=detail == "full"
-            )
+            return status.server_status(self._fs, self._supervisor, summary, full=detail == "full")
+
+
+def is_workspace(folder: StrPath, *, fs: FileSystem | None = None) -> bool:
+    """Whether txcommit has committed with this folder as its workspace, or it is a copy of one."""
+    fs, given = fs or native(), as_text(folder)
+    with typed_errors("look at", given):
+        return may_have_a_store(fs, fs.resolve(given))
 
 
 def transaction(root: StrPath = ".", **options: Any) -> Transaction:

@@ -42,7 +42,7 @@ _PROJECT_SUFFIXES = tuple(pattern[1:] for pattern in PROJECT_FILES)
 # Each name also as Windows would accept it: short, with trailing dots or spaces, or with a stream.
 _START, _END = r"(?:^|[/\\])(?:", r")[. ]*(?:[/\\:]|\Z)"
 _VERSION_CONTROL = r"\.(?:git|hg|svn|bzr|jj|sl|pijul)|_darcs|(?:git|hg|svn|bzr|jj)~\d"
-_OURS = r"\.txcommit(?:-(?:[0-9a-f]{16}|save|preserved)-[^/]*)?|txcomm~\d"
+_OURS = r"\.txcommit(?:-save|-(?:[0-9a-f]{16}|save|preserved)-[^/]*)?|txcomm~\d"
 _UNWRITABLE = re.compile(f"{_START}{_VERSION_CONTROL}|{_OURS}{_END}")
 _UNREADABLE = re.compile(f"{_START}{_OURS}{_END}")
 # HFS+ leaves these out when it compares names.

@@ -2,16 +2,18 @@
 
 from contextlib import suppress
 
-from txcommit.commit.engine import Waits
+from txcommit.commit.setting import LOCK_TIMEOUT_S
 from txcommit.disk.files import (
+    Closing,
     split_absolute,
     typed_errors,
 )
 from txcommit.disk.folders import GONE
+from txcommit.disk.lock import Locked
 from txcommit.errors import IoError, RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem, native
 from txcommit.host.asynchronous import run_to_completion
-from txcommit.host.save_folder import SaveFolder, interrupted_saves
+from txcommit.host.save_folder import SaveFolder, interrupted_saves, recover_folder, sweep_slots
 from txcommit.host.state import state_directory
 from txcommit.models import Document, Limits, changed
 from txcommit.plan import Plan, join
@@ -20,7 +22,6 @@ from txcommit.staging.paths import StrPath, as_text, check_names_a_file
 from txcommit.staging.planning import check_writable
 
 _DEFAULT_LIMITS = Limits()
-_DEFAULT_WAITS = Waits()
 
 
 class _AnyPath:
@@ -50,7 +51,7 @@ def _find_after_recovery(fs: FileSystem, state_dir: str, given: str) -> tuple[st
     for other in others:
         # Trouble in another folder shows in status, and is no reason to fail here.
         with suppress(OSError, TxCommitError):
-            SaveFolder(fs, state_dir, other, _DEFAULT_WAITS).recover()
+            recover_folder(fs, state_dir, other, 0)
     return _find(fs, given) if others else found
 
 
@@ -82,13 +83,13 @@ def read(
     with typed_errors("read", given):
         state = state_directory(fs, state_dir)
         root, rest = _find_after_recovery(fs, state, given)
-        folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
         # Neither an unusable state directory nor a damaged record hides what is on disk.
-        with suppress(PermissionError, IoError, RecoveryPending):
-            if root in interrupted_saves(fs, state):
-                # Wait for it: a save in place is half written while it runs.
-                folder.locked(lambda: None, _DEFAULT_WAITS.lock_s)
-            folder.recover_on_first_use()
+        with suppress(OSError, IoError, RecoveryPending):
+            with Closing(fs, fs.open_path(root)) as folder:
+                untidy = SaveFolder(fs, state, root).is_untidy(folder)
+            if untidy:  # Wait for a live save too: one in place is half written while it runs.
+                recover_folder(fs, state, root, LOCK_TIMEOUT_S)
+            sweep_slots(fs, state)
         document = Draft(fs, root, _AnyPath(), limits).read(rest, encoding=encoding)
     return changed(document, path=given)
 
@@ -111,17 +112,15 @@ def save(
         state = state_directory(fs, state_dir)
         root, rest = _find_after_recovery(fs, state, given)
         rest = rest if given.startswith("~/") else f"./{rest}"
-        folder = SaveFolder(fs, state, root, _DEFAULT_WAITS)
-        draft = _OneFile(fs, root, _AnyPath(), limits)
-
-        def work() -> None:
+        folder, draft = SaveFolder(fs, state, root), _OneFile(fs, root, _AnyPath(), limits)
+        with Locked(fs, root, LOCK_TIMEOUT_S) as locked:
+            if folder.is_untidy(locked.root):
+                folder.recover(locked)
             draft.write(rest, data, expected=expected, encoding=encoding, newline=newline)
             plan = draft.plan()
             assert plan.summary is not None
             check_writable(plan.summary)
-            folder.commit(plan)
-
-        folder.locked(work, _DEFAULT_WAITS.lock_s)
+            folder.commit(locked, plan)
         return draft.read(rest).version
 
 

@@ -1,9 +1,7 @@
-"""Where the state directory is."""
+"""Where the state directory is, and the log in which recovery says what it did."""
 
-from contextlib import AbstractContextManager
-
-from txcommit.disk.files import typed_errors
 from txcommit.fs import FileSystem
+from txcommit.models import Recovered
 from txcommit.staging.paths import StrPath, as_text
 
 
@@ -16,6 +14,8 @@ def state_directory(fs: FileSystem, given: StrPath | None) -> str:
     return fs.resolve(as_text(given))
 
 
-def state_errors(state_dir: str) -> AbstractContextManager[None]:
-    """So that the fault is not taken for one in the user's file."""
-    return typed_errors("use the state directory (option state_dir=)", state_dir)
+def log_recovery(recovered: Recovered) -> None:
+    """A program that has set up no logging prints this on standard error."""
+    import logging
+
+    logging.getLogger("txcommit").warning("%s", recovered)

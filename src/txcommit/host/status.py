@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from txcommit.disk.files import Closing
 from txcommit.fs import Feature, FileSystem
-from txcommit.host.owners import find_owners
-from txcommit.host.supervision import Supervisor
+from txcommit.host.supervisor import Supervisor
 from txcommit.journal.frames import FORMAT_VERSION
 from txcommit.models import PolicySummary, ServerStatus, VolumeStatus
 from txcommit.version import __version__
@@ -27,8 +26,8 @@ _WITHOUT: dict[Feature, str] = {
     "folder_sync": "P3: without folder sync, a rename is as durable as the file system makes it.",
     "ownership": "A file whose owner or attributes cannot be given back is written in place.",
     "identity": (
-        "Without birth times, an unfinished commit may be taken for a copy's after a remount, "
-        "and then waits for resolve."
+        "Without lasting inode numbers, a workspace that is both moved and mounted anew may be "
+        "taken for a copy, and its unfinished commit then waits for resolve."
     ),
 }
 
@@ -42,15 +41,15 @@ def _volume(fs: FileSystem, path: str) -> VolumeStatus | None:
 
 
 def server_status(
-    fs: FileSystem, state_dir: str, supervisor: Supervisor, policy: PolicySummary, *, full: bool
+    fs: FileSystem, supervisor: Supervisor, policy: PolicySummary, *, full: bool
 ) -> ServerStatus:
-    owners = find_owners(fs, state_dir)
+    owners = supervisor.owners()
     entries = supervisor.entries(owners)
     preserved: list[str] = []
     if full:
-        for attic, _ in supervisor.attics(owners):
+        for each, _ in supervisor.all_preserved(owners):
             with suppress(OSError):
-                preserved += [where for kept in attic.contents().values() for _, where in kept]
+                preserved += [where for kept in each.contents().values() for _, where in kept]
     else:
         entries = [replace(entry, next_step=None, files=()) for entry in entries]
     roots = supervisor.known_roots(owners)
@@ -59,10 +58,11 @@ def server_status(
     return ServerStatus(
         __version__,
         FORMAT_VERSION,
-        supervisor.host_id,
+        supervisor.presence.host_id,
         policy,
         supervisor.live_hosts(owners),
         tuple(filter(None, volumes)),
         tuple(entries),
         tuple(preserved),
+        tuple(supervisor.recovered),
     )

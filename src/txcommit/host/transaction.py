@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
 from msgspec import Struct
 
 from txcommit.checks.run import Checkpoint, CheckRun
-from txcommit.commit.engine import Engine, Request, same_request
-from txcommit.commit.recovery import outcome as inquiry
+from txcommit.commit.engine import Engine, Request
+from txcommit.commit.recovery.outcome import earlier_commit, refusal, same_request
 from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     Conflict,
@@ -22,13 +22,14 @@ from txcommit.errors import (
     TxCommitError,
     ValidationFailed,
 )
+from txcommit.history.packs import fits
 from txcommit.host.approval import Approval
 from txcommit.host.approval import Approver as Approver
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import Policy, WorkspaceRules
 from txcommit.journal.records import encode_key, to_receipt
-from txcommit.models import Check, CheckReport, Limits, Receipt, changed
+from txcommit.models import Check, CheckReport, HistoryLimits, Limits, Receipt, changed
 from txcommit.plan import Plan, Summary
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise
@@ -56,7 +57,7 @@ def checked_key(key: str) -> bytes:
 
 
 def raise_refusal(engine: Engine, key: str, edits: list[Edit], error: TxCommitError) -> NoReturn:
-    told = inquiry.refusal(engine, encode_key(key), request_digest(edits), error)
+    told = refusal(engine.setting, encode_key(key), request_digest(edits), error)
     if told is error:
         raise error
     raise told from error
@@ -69,6 +70,7 @@ class Context(Struct, frozen=True):
     policy: Policy
     rules: WorkspaceRules
     limits: Limits
+    history: HistoryLimits | None
     approve: Approver | None
     check_host_open: Callable[[], None]
     before_commit: Callable[[], None]
@@ -84,8 +86,8 @@ class Transaction(Draft):
     def __init__(
         self, context: Context, guard: HeadGuard, loop: "AbstractEventLoop | None"
     ) -> None:
-        engine = context.engine
-        super().__init__(engine.fs, engine.root, context.rules, context.limits)
+        setting = context.engine.setting
+        super().__init__(setting.fs, setting.root, context.rules, context.limits)
         self._context = context
         self._guard = guard
         self._loop = loop
@@ -103,7 +105,7 @@ class Transaction(Draft):
         request = self._request
         if request and request.receipt:
             self._close("committed")
-            self._receipt, self._request = to_receipt(request.receipt), None
+            self._receipt, self._request = to_receipt(request.receipt, request.undoable), None
         return self._receipt
 
     def __enter__(self) -> Self:
@@ -180,11 +182,14 @@ class Transaction(Draft):
 
     def revert(self, receipt_id: str) -> None:
         """Stage the inverse of an earlier commit. Later edits elsewhere in its files stay."""
-        history = self._context.engine.history
+        history = self._context.engine.setting.history
         self._stage(
             as_edit("revert", receipt_id=receipt_id),
-            lambda tree: revert(tree, history.load(receipt_id)),
+            lambda tree: revert(tree, history().load(receipt_id)),
         )
+
+    def _can_undo(self, summary: Summary) -> bool:
+        return fits(summary, self._context.history)
 
     def rebase(self) -> None:
         with typed_errors("read the git head"):
@@ -224,7 +229,7 @@ class Transaction(Draft):
             from txcommit.checks.evidence import Evidence
 
             context = self._context
-            self._evidence = Evidence(context.checker(), context.engine.root, self._staged)
+            self._evidence = Evidence(context.checker(), context.engine.setting.root, self._staged)
         return self._evidence
 
     def _staged(self) -> tuple[int, Summary] | None:
@@ -332,8 +337,9 @@ class Transaction(Draft):
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
             judged = digest is not None or self._context.approve is not None or self._context.gated
-            if judged and (earlier := inquiry.earlier_commit(engine, request.key)) is not None:
-                self._receipt = to_receipt(same_request(earlier, request.digest))
+            if judged and (earlier := earlier_commit(engine.setting, request.key)) is not None:
+                first = same_request(earlier, request.digest)
+                self._receipt = to_receipt(first, engine.setting.can_undo(first.id))
                 self._close("committed")
                 return self._receipt
         self._judge(plan, plan.summary, digest, approval)

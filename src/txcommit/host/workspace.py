@@ -7,10 +7,12 @@ from datetime import datetime
 from functools import partial
 
 from txcommit.checks.run import Checkpoint, CheckRun
-from txcommit.commit.engine import same_request
-from txcommit.commit.recovery import outcome as inquiry
+from txcommit.commit.recovery.outcome import earlier_commit, outcome, same_request
+from txcommit.commit.recovery.recover import recover
 from txcommit.disk.files import typed_errors
+from txcommit.disk.lock import Locked
 from txcommit.errors import Conflict, InvalidEdit, TxCommitError, ValidationFailed
+from txcommit.history.store import LockedHistory
 from txcommit.host.asynchronous import running_loop
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.transaction import Context, Transaction, checked_key, raise_refusal
@@ -32,22 +34,20 @@ class Workspace:
     def __init__(
         self,
         context: Context,
-        history_limits: HistoryLimits | None,
         resolve: Callable[[str, Resolution], tuple[str, ...]],
     ) -> None:
         self._context = context
-        self._engine = context.engine
-        self._history_limits = history_limits
+        self._setting = context.engine.setting
         self._resolve = resolve
         with typed_errors("read the git head"):
-            self._guard = HeadGuard(context.engine.fs, context.engine.root)
+            self._guard = HeadGuard(self._setting.fs, self._setting.root)
         self._loop = running_loop() if context.approve else None
         self._turns: dict[int, Turns] = {}
         self._transaction = Transaction
 
     @property
     def root(self) -> str:
-        return self._engine.root
+        return self._setting.root
 
     def __repr__(self) -> str:
         return f"Workspace({self.root!r})"
@@ -56,7 +56,7 @@ class Workspace:
         """The file as it is now. Pass `whole=False` if the reader will be shown only a part."""
         context = self._context
         context.check_host_open()
-        draft = Draft(self._engine.fs, self.root, context.rules, context.limits)
+        draft = Draft(self._setting.fs, self.root, context.rules, context.limits)
         with context.rules.in_step():
             return draft.read(path, encoding=encoding, whole=whole)
 
@@ -95,7 +95,7 @@ class Workspace:
         # Either way a crash is recovered first, or the edits would meet half a commit.
         if key is None:
             with suppress(OSError, TxCommitError):
-                self._engine.recover(0)
+                recover(self._setting, 0)
         elif earlier := self._replay(key, parsed, wait=False):
             return earlier
         repeatable = digest is None and all(edit["op"] in _REPEATABLE for edit in parsed)
@@ -133,7 +133,7 @@ class Workspace:
             if key and may_have_lost and (earlier := self._replay(key, parsed, wait=True)):
                 return earlier
             if key and not staged:
-                raise_refusal(self._engine, key, parsed, error)
+                raise_refusal(context.engine, key, parsed, error)
             raise
 
     def _queue(self) -> Turns:
@@ -141,7 +141,7 @@ class Workspace:
         if (process := os.getpid()) not in self._turns:
             checks = self._context.checker().checks if self._context.gated else ()
             checks_s = sum(check.timeout for check in checks if check.command)
-            self._turns.setdefault(process, Turns(self._engine.waits.lock_s + checks_s))
+            self._turns.setdefault(process, Turns(self._setting.lock_s + checks_s))
         return self._turns[process]
 
     def replay(self, key: str, edits: Edits) -> Receipt | None:
@@ -154,12 +154,15 @@ class Workspace:
             if wait:
                 record = self._outcome(key, None)[1]
             else:
-                record = inquiry.earlier_commit(self._engine, checked_key(key))
-        return None if record is None else to_receipt(same_request(record, request_digest(edits)))
+                record = earlier_commit(self._setting, checked_key(key))
+            if record is None:
+                return None
+            first = same_request(record, request_digest(edits))
+            return to_receipt(first, self._setting.can_undo(first.id))
 
     def _outcome(self, key: str, sent_at_ns: int | None) -> tuple[Outcome, KeyRecord | None]:
         may_recover = not self._context.policy.read_only
-        return inquiry.outcome(self._engine, checked_key(key), sent_at_ns, may_recover=may_recover)
+        return outcome(self._setting, checked_key(key), sent_at_ns, may_recover=may_recover)
 
     def outcome(self, key: str, *, sent_at: datetime | float | None = None) -> Outcome:
         """Whether the key's commit happened. `sent_at` is when it was first sent."""
@@ -178,14 +181,14 @@ class Workspace:
         return self._context.checker().find(self.root, run_id)
 
     def history(self) -> list[Receipt]:
-        """The commits that can still be reverted, newest first."""
+        """The retained commits, newest first. One that cannot be reverted is not `undoable`."""
         with typed_errors("read the history"):
-            return self._engine.history.receipts()
+            return self._setting.history().receipts()
 
     def show(self, receipt_id: str) -> Preview:
         """What a retained commit did."""
         with typed_errors("read the history"):
-            return make_preview(self._engine.history.load(receipt_id), revision=0)
+            return make_preview(self._setting.history().load(receipt_id), revision=0)
 
     def revert(self, receipt_id: str) -> Transaction:
         """A transaction in which the inverse of a retained commit is staged."""
@@ -197,8 +200,15 @@ class Workspace:
         """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
         self._context.check_host_open()
         self._context.policy.check_may_write()
+        setting = self._setting
         with typed_errors("prune the history"):
-            return self._engine.history.prune(limits or self._history_limits or HistoryLimits(0, 0))
+            if not setting.history().index().packs:
+                return 0
+            with (
+                Locked(setting.fs, setting.root, setting.lock_s) as locked,
+                LockedHistory(setting.history(), locked) as history,
+            ):
+                return history.prune(limits or self._context.history or HistoryLimits(0, 0))
 
     def purge_history(self) -> int:
         return self.prune_history(HistoryLimits(0, 0))

@@ -6,23 +6,24 @@
 3. The file is filled with zeros in advance, so that a mark needs no space and no metadata.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from stat import S_ISREG
 
-from msgspec import structs
+from msgspec import Struct, structs
 
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import Closing, open_private_folder, write_private
+from txcommit.disk.identity import FolderIdentity
 from txcommit.fs import FileSystem, Handle
 from txcommit.journal import frames
 from txcommit.journal.frames import BLOCK_BYTES, Frame, Kind, damaged
-from txcommit.journal.keys import KeyStore
-from txcommit.journal.ledger import Ledger, parse, remember
-from txcommit.journal.records import Checkpoint, Intent, KeyRecord, Result, encode
+from txcommit.journal.ledger import Ledger, parse
+from txcommit.journal.receipts import KEYS, Receipts
+from txcommit.journal.records import Checkpoint, Intent, Result, encode
 
 JOURNAL = "journal"
-KEYS = "keys"
 ALLOCATED_BYTES = 64 << 10
 MAX_BYTES = 2 << 30
 _NEXT = "journal.new"
@@ -30,125 +31,136 @@ _ROOM_FOR_MARKS_BYTES = 3 * BLOCK_BYTES
 _ROOM_FOR_A_COMMIT_BYTES = 8 * BLOCK_BYTES
 
 
-def read_image(fs: FileSystem, control: Handle) -> bytes | None:
-    """The journal's bytes, or None where there is none."""
-    stat = fs.stat(control, JOURNAL)
+class Image(Struct):
+    """A journal's bytes, and what they add up to."""
+
+    data: bytes | bytearray
+    ledger: Ledger
+
+
+def read_journal(fs: FileSystem, store: Handle, known: Image | None = None) -> Image | None:
+    """None where there is none. `known` is a clean journal, which is returned if it still holds."""
+    stat = fs.stat(store, JOURNAL)
     if stat is None:
         return None
     if not S_ISREG(stat.st_mode) or stat.st_size > MAX_BYTES:
         raise damaged("it is not a regular file of a possible size")
-    with Closing(fs, fs.open_file(control, JOURNAL)) as file:
+    with Closing(fs, fs.open_file(store, JOURNAL)) as file:
+        if known is not None and len(known.data) == stat.st_size:
+            # Whoever writes to a clean journal starts by overwriting its trailer.
+            size = known.ledger.last_frame.end + BLOCK_BYTES
+            if len(used := fs.read(file, size)) == size and known.data.startswith(used):
+                return known
         size = fs.fstat(file).st_size
         if size > ALLOCATED_BYTES:
             frames.decode_preamble(fs.read(file, BLOCK_BYTES))
-        return fs.read(file, size)
+        data = fs.read(file, size)
+    return Image(data, parse(data))
 
 
-def _open_keys(fs: FileSystem, control: Handle) -> Closing:
-    try:
-        return Closing(fs, fs.open_folder(control, KEYS))
-    except (FileNotFoundError, NotADirectoryError):
-        raise damaged("its key folder is missing") from None
-
-
-def find_key(fs: FileSystem, control: Handle, ledger: Ledger, key: bytes) -> KeyRecord | None:
-    if key in ledger.keys or not ledger.checkpoint.key_index:
-        return ledger.keys.get(key)
-    with _open_keys(fs, control) as folder:
-        return KeyStore(fs, folder, ledger.checkpoint).find(key)
-
-
-def verify_keys(fs: FileSystem, control: Handle, ledger: Ledger) -> None:
-    if ledger.checkpoint.key_index:
-        with _open_keys(fs, control) as folder:
-            KeyStore(fs, folder, ledger.checkpoint).verify()
-
-
-def fresh_image(fs: FileSystem, control: Handle, checkpoint: Checkpoint) -> bytes:
-    salt = bytes.fromhex(fs.token())
-    here = structs.replace(
-        checkpoint, birthplace=fs.identity(control), allocated_bytes=ALLOCATED_BYTES
-    )
-    first = frames.encode(Kind.CHECKPOINT, encode(here), salt, BLOCK_BYTES)
-    return (frames.encode_preamble(salt) + first).ljust(ALLOCATED_BYTES, b"\0")
-
-
-def install(fs: FileSystem, control: Handle, image: bytes, along: Iterator[Handle]) -> None:
-    """Put a whole journal in place. Its name is not durable until `Journal.secure_name`."""
+def _install(fs: FileSystem, store: Handle, data: bytes, along: Iterable[Handle]) -> None:
     with suppress(FileNotFoundError):
-        fs.remove(control, _NEXT)
-    write_private(fs, control, _NEXT, image)
-    # Without this barrier a crash could leave the name on an empty file, or on missing keys.
-    fs.sync(chain(along, (fs.open_file(control, name) for name in [_NEXT])))
-    fs.replace(control, _NEXT, control, JOURNAL)
+        fs.remove(store, _NEXT)
+    write_private(fs, store, _NEXT, data)
+    barrier(fs, Barrier.NEW_JOURNAL, chain(along, (fs.open_file(store, it) for it in [_NEXT])))
+    fs.replace(store, _NEXT, store, JOURNAL)
 
 
 class Journal:
-    def __init__(self, fs: FileSystem, control: Handle, image: bytes, ledger: Ledger) -> None:
+    def __init__(self, fs: FileSystem, store: Handle, image: Image) -> None:
         self._fs = fs
-        self._control = control
+        self._store = store
         self._file: Handle | None = None
-        self._in_doubt = not ledger.clean
+        self._in_doubt = not image.ledger.clean
         self._name_in_doubt = False
-        self._image: bytes | bytearray = image
-        self.ledger = ledger
+        self.image = image
+
+    @classmethod
+    def start(
+        cls,
+        fs: FileSystem,
+        store: Handle,
+        where: FolderIdentity,
+        checkpoint: Checkpoint,
+        along: Iterable[Handle],
+    ) -> "Journal":
+        """Put a new, durable journal in place of any other. `along` is secured before it is."""
+        salt = bytes.fromhex(fs.token())
+        checkpoint = structs.replace(
+            checkpoint,
+            birthplace=where.inode,
+            birth_ns=where.birth_ns,
+            path=where.path,
+            allocated_bytes=ALLOCATED_BYTES,
+        )
+        first = frames.encode(Kind.CHECKPOINT, encode(checkpoint), salt, BLOCK_BYTES)
+        data = (frames.encode_preamble(salt) + first).ljust(ALLOCATED_BYTES, b"\0")
+        _install(fs, store, data, along)
+        journal = cls(fs, store, Image(data, parse(data)))
+        journal.secure_name()
+        journal.barrier_passed()
+        return journal
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.image.ledger
 
     def close(self) -> None:
         if self._file is not None:
             file, self._file = self._file, None
             self._fs.close(file)
 
-    def _write(self, data: bytes, offset: int) -> None:
+    def _write(self, data: bytes, offset: int) -> Handle:
         if self._file is None:
-            stat = self._fs.stat(self._control, JOURNAL)
+            stat = self._fs.stat(self._store, JOURNAL)
             if stat is not None and stat.st_nlink > 1:
                 # A copy made with hard links shares this file with another workspace.
                 self._unshare()
             if self._name_in_doubt:
                 self.secure_name()
-            self._file = self._fs.open_file(self._control, JOURNAL, write=True)
+            self._file = self._fs.open_file(self._store, JOURNAL, write=True)
         self._fs.write(self._file, data, offset)
-        if isinstance(self._image, bytes):  # A commit of one step never writes, so never copies.
-            self._image = bytearray(self._image)
-        self._image[offset : offset + len(data)] = data
+        if isinstance(
+            self.image.data, bytes
+        ):  # A commit of one step never writes, so never copies.
+            self.image.data = bytearray(self.image.data)
+        self.image.data[offset : offset + len(data)] = data
+        return self._file
 
     def _unshare(self) -> None:
         # Not as clean, so that if we die before its name is durable, recovery secures it.
-        end = self.ledger.last_frame.end if self.ledger.clean else len(self._image)
+        data = self.image.data
+        end = self.ledger.last_frame.end if self.ledger.clean else len(data)
         self._name_in_doubt = True
-        image = bytes(self._image[:end]).ljust(len(self._image), b"\0")
-        install(self._fs, self._control, image, iter(()))
+        _install(self._fs, self._store, bytes(data[:end]).ljust(len(data), b"\0"), ())
 
-    def _append(self, kind: Kind, payload: bytes = b"", room_bytes: int = 0) -> None:
-        start = self.ledger.last_frame.end
-        data = frames.encode(kind, payload, self.ledger.salt, start)
-        self._write(data + bytes(room_bytes), start)
-        self.ledger.clean = False
-        self.ledger.add(Frame(kind, payload, start, start + len(data)))
-
-    def _sync(self) -> None:
-        assert self._file is not None
-        self._fs.sync_data(self._file)
-        self._in_doubt = False
+    def _append(self, kind: Kind, payload: bytes = b"", room_bytes: int = 0) -> Handle:
+        ledger = self.ledger
+        start = ledger.last_frame.end
+        data = frames.encode(kind, payload, ledger.salt, start)
+        file = self._write(data + bytes(room_bytes), start)
+        ledger.clean = False
+        ledger.add(Frame(kind, payload, start, start + len(data)))
+        return file
 
     def _reload(self) -> None:
         self.close()
-        image = read_image(self._fs, self._control)
+        image = read_journal(self._fs, self._store)
         if image is None:
             raise damaged("it has vanished")
-        self._image, self.ledger = image, parse(image)
+        self.image = image
 
     def secure(self) -> None:
-        """End any doubt. Recovery must not act on a frame that a power cut could take back."""
+        """End any doubt."""
         if self._in_doubt:
             self._reload()
             frame = self.ledger.last_frame
-            self._write(bytes(self._image[frame.start : frame.end]), frame.start)
-            self._sync()
+            file = self._write(bytes(self.image.data[frame.start : frame.end]), frame.start)
+            barrier(self._fs, Barrier.LAST_FRAME, file)
+            self._in_doubt = False
 
     def secure_name(self) -> None:
-        # Without this barrier a crash could bring back the previous journal, or none.
-        self._fs.sync([self._fs.open_folder(self._control, ".")])
+        barrier(self._fs, Barrier.JOURNAL_NAME, [self._fs.open_folder(self._store, ".")])
         self._name_in_doubt = False
 
     def begin(self, kind: Kind, intent: Intent) -> None:
@@ -156,8 +168,8 @@ class Journal:
         self._in_doubt = True
         self._append(kind, encode(intent), _ROOM_FOR_MARKS_BYTES)
 
-    def for_barrier(self) -> Iterator[Handle]:
-        yield self._fs.open_file(self._control, JOURNAL)
+    def for_barrier(self) -> Handle:
+        return self._fs.open_file(self._store, JOURNAL)
 
     def barrier_passed(self) -> None:
         self._in_doubt = False
@@ -171,49 +183,51 @@ class Journal:
         self.secure()
         commit = self.ledger.unfinished
         if commit and commit.intent and not commit.undoing:
-            self._mark(Kind.UNDOING, b"" if prepared else encode([False]))
+            self._mark(Barrier.UNDOING, Kind.UNDOING, b"" if prepared else encode([False]))
 
     def mark_end(self, result: Result) -> None:
         self.secure()
         if self.ledger.unfinished:
-            self._mark(Kind.END, encode([result]))
+            self._mark(Barrier.END, Kind.END, encode([result]))
 
-    def _mark(self, kind: Kind, payload: bytes = b"") -> None:
+    def _mark(self, why: Barrier, kind: Kind, payload: bytes) -> None:
         self._in_doubt = True
-        self._append(kind, payload)
-        self._sync()
+        barrier(self._fs, why, self._append(kind, payload))
+        self._in_doubt = False
 
     def note_clean(self) -> None:
         """Spare the next reader a recovery, if indeed nothing is left for it."""
         if not (self._in_doubt or self.ledger.clean or self.ledger.unfinished):
             self._append(Kind.CLEAN)
-            if not self.full:
-                remember(bytes(self._image), self.ledger)
+
+    @property
+    def at_rest(self) -> bool:
+        return self.ledger.clean and not self._in_doubt
 
     @property
     def full(self) -> bool:
         used_bytes = self.ledger.last_frame.end + _ROOM_FOR_A_COMMIT_BYTES
-        return used_bytes > ALLOCATED_BYTES or len(self._image) > ALLOCATED_BYTES
+        return used_bytes > ALLOCATED_BYTES or len(self.image.data) > ALLOCATED_BYTES
 
-    def compact(self) -> None:
-        """Start a new journal file, which also makes it this folder's own."""
-        fs, ledger = self._fs, self.ledger
-        if not ledger.keys:
-            self._start_over(ledger.checkpoint, iter(()))
+    def compact(self, where: FolderIdentity, journal_id: str) -> None:
+        """Move the receipts out, and start a new journal file."""
+        fs, checkpoint = self._fs, structs.replace(self.ledger.checkpoint, journal_id=journal_id)
+        if not self.ledger.keys:
+            self._start_over(where, checkpoint, ())
             return
-        with Closing(fs, open_private_folder(fs, self._control, KEYS)) as folder:
-            store = KeyStore(fs, folder, ledger.checkpoint)
-            checkpoint, names = store.extend(ledger.keys)
+        with Closing(fs, open_private_folder(fs, self._store, KEYS)) as folder:
+            receipts = Receipts(fs, folder, checkpoint)
+            checkpoint, names = receipts.extend(self.ledger.keys)
             files = (fs.open_file(folder, name) for name in names)
-            folders = (fs.open_folder(each, ".") for each in (folder, self._control))
-            self._start_over(checkpoint, chain(files, folders))
-            store.remove_unused()
+            folders = (fs.open_folder(each, ".") for each in (folder, self._store))
+            self._start_over(where, checkpoint, chain(files, folders))
+            receipts.remove_unused()
 
-    def _start_over(self, checkpoint: Checkpoint, along: Iterator[Handle]) -> None:
-        image = fresh_image(self._fs, self._control, checkpoint)
+    def _start_over(
+        self, where: FolderIdentity, checkpoint: Checkpoint, along: Iterable[Handle]
+    ) -> None:
         self.close()
         self._in_doubt, self.ledger.clean = True, False
-        install(self._fs, self._control, image, along)
-        self.secure_name()
-        self._image, self.ledger, self._in_doubt = image, parse(image), False
+        self.image = Journal.start(self._fs, self._store, where, checkpoint, along).image
+        self._in_doubt = False
         self.note_clean()

@@ -1,89 +1,76 @@
-"""Keys that compaction has moved out of the journal.
+"""A short hash of every key that a project has tried to commit, kept for good.
 
-`keys/<token>.receipts` holds the keyed receipts of one journal file, and `keys/<token>.index` an
-eight-byte hash of every remembered key, so that a new key costs one small read however many
-there are. Both are durable before a checkpoint names the index, and never change.
+It lies in the state directory, and outlives both the journal and the receipts. The file is a run
+of entries, and the last one for a key counts:
+
+    12  the start of the key's XXH3-128
+     8  the id of the journal that recorded the try
+     4  how many segments of receipts that journal had written, little-endian
 """
 
-from msgspec import Struct, structs
-from xxhash import xxh3_64_digest
+from collections.abc import Iterable
+from contextlib import suppress
 
-from txcommit.disk.files import read_file, write_private
+from xxhash import xxh3_128_digest
+
+from txcommit.disk.files import Closing, create_private, open_private_path, state_errors
 from txcommit.fs import FileSystem, Handle
-from txcommit.journal.frames import damaged
-from txcommit.journal.records import Checkpoint, Count, KeyRecord, T, TimeNs, Token, seal, unseal
+from txcommit.journal.records import Checkpoint
 
-KEYS_REMEMBERED = 10_000
-_HASH_BYTES = 8
-
-
-class Segment(Struct, array_like=True, gc=False):
-    token: Token
-    count: Count
-    last_time_ns: TimeNs
+KEY_LOG = "key-log"
+_HASH_BYTES, _ENTRY_BYTES = 12, 24
 
 
-class Index(Struct):
-    segments: list[Segment] = []
-    hashes: bytes = b""
-
-
-class KeyStore:
-    def __init__(self, fs: FileSystem, folder: Handle, checkpoint: Checkpoint) -> None:
+class KeyLog:
+    def __init__(self, fs: FileSystem, folder: str) -> None:
         self._fs = fs
         self._folder = folder
-        self._checkpoint = checkpoint
-        token = checkpoint.key_index
-        self._index = self._load(f"{token}.index", Index) if token else Index()
+        self._known = b""
 
-    def _load(self, name: str, kind: type[T]) -> T:
-        try:
-            return unseal(read_file(self._fs, self._folder, name), kind)
-        except FileNotFoundError:
-            raise damaged(f"its key file {name} is missing") from None
+    def _entries(self) -> bytes:
+        fs, known = self._fs, self._known
+        with (
+            state_errors(self._folder),
+            suppress(FileNotFoundError, NotADirectoryError),
+            Closing(fs, fs.open_path(self._folder)) as folder,
+            Closing(fs, fs.open_file(folder, KEY_LOG)) as file,
+        ):
+            # It only grows, so the last entry that is known shows whether it is the same log.
+            size, start = fs.fstat(file).st_size, max(0, len(known) - _ENTRY_BYTES)
+            tail = fs.read(file, max(0, size - start), start)
+            if not tail.startswith(known[start:]):
+                known, start, tail = b"", 0, fs.read(file, size)
+            known += tail[len(known) - start : len(tail) - len(tail) % _ENTRY_BYTES]
+            self._known = known
+            return known
+        return b""
 
-    def _receipts(self, segment: Segment) -> list[KeyRecord]:
-        return self._load(f"{segment.token}.receipts", list[KeyRecord])
+    def is_forgotten(self, key: bytes, checkpoint: Checkpoint | None) -> bool:
+        """Whether the key was tried, and this journal can no longer tell how that ended."""
+        entries = self._entries()
+        at = entries.rfind(xxh3_128_digest(key)[:_HASH_BYTES])
+        if at < 0 or checkpoint is None:
+            return at >= 0
+        rest = entries[at + _HASH_BYTES : at + _ENTRY_BYTES]
+        segment = int.from_bytes(rest[8:], "little")
+        return rest[:8].hex() != checkpoint.journal_id or segment < checkpoint.segments_dropped
 
-    def find(self, key: bytes) -> KeyRecord | None:
-        wanted, hashes = xxh3_64_digest(key), self._index.hashes
-        if wanted not in hashes:
-            return None
-        start = 0
-        for segment in self._index.segments:
-            end = start + segment.count * _HASH_BYTES
-            if wanted in hashes[start:end]:
-                for record in self._receipts(segment):
-                    if record.receipt.key == key:
-                        return record
-            start = end
-        return None
-
-    def verify(self) -> None:
-        for segment in self._index.segments:
-            self._receipts(segment)
-
-    def extend(self, records: dict[bytes, KeyRecord]) -> tuple[Checkpoint, list[str]]:
-        """Write the files for a checkpoint that also has these keys. Returns it and their names."""
-        token = self._fs.token()
-        newest_ns = max(record.receipt.time_ns for record in records.values())
-        segments = [*self._index.segments, Segment(token, len(records), newest_ns)]
-        hashes = self._index.hashes + b"".join(map(xxh3_64_digest, records))
-        checkpoint = structs.replace(self._checkpoint, key_index=token)
-        while len(hashes) // _HASH_BYTES - segments[0].count >= KEYS_REMEMBERED:
-            oldest = segments.pop(0)
-            hashes = hashes[oldest.count * _HASH_BYTES :]
-            checkpoint.since_ns = max(checkpoint.since_ns, oldest.last_time_ns + 1000)
-            checkpoint.evidence_lost = False
-        self._checkpoint, self._index = checkpoint, Index(segments, hashes)
-        files = {f"{token}.receipts": list(records.values()), f"{token}.index": self._index}
-        for name, record in files.items():
-            write_private(self._fs, self._folder, name, *seal(record))
-        return checkpoint, list(files)
-
-    def remove_unused(self) -> None:
-        used = {f"{segment.token}.receipts" for segment in self._index.segments}
-        used.add(f"{self._checkpoint.key_index}.index")
-        for name in self._fs.list_folder(self._folder):
-            if name not in used:
-                self._fs.remove(self._folder, name)
+    def add(self, keys: Iterable[bytes], checkpoint: Checkpoint | None) -> Handle:
+        """Returns the file, for a barrier. Without a checkpoint, the keys count as forgotten."""
+        fs, rest = self._fs, bytes(_ENTRY_BYTES - _HASH_BYTES)
+        if checkpoint is not None:
+            segment = checkpoint.segments_written.to_bytes(4, "little")
+            rest = bytes.fromhex(checkpoint.journal_id) + segment
+        entries = b"".join(xxh3_128_digest(key)[:_HASH_BYTES] + rest for key in keys)
+        with state_errors(self._folder), Closing(fs, open_private_path(fs, self._folder)) as folder:
+            try:
+                file = fs.open_file(folder, KEY_LOG, write=True)
+            except FileNotFoundError:
+                file = create_private(fs, folder, KEY_LOG)
+            try:
+                size = fs.fstat(file).st_size
+                fs.write(file, entries, size - size % _ENTRY_BYTES)
+            except BaseException:
+                fs.close(file)
+                raise
+        return file

@@ -13,15 +13,13 @@ from txcommit.journal import frames
 from txcommit.journal.frames import Frame, Kind, damaged
 from txcommit.journal.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, decode
 
-_JOURNALS_REMEMBERED = 16
-
 
 class Logged(Struct):
     """One commit, as far as the journal follows it."""
 
     receipt: ReceiptRecord
     claim: Intent | None = None
-    """Names the slots that lie outside `.txcommit`, before they exist."""
+    """Names the slots that lie outside the store, before they exist."""
     intent: Intent | None = None
     prepared: bool = False
     """The first barrier is known to have passed."""
@@ -69,27 +67,10 @@ class Ledger(Struct):
                 raise damaged(f"the frame at byte {frame.start} is out of order")
         self.last_frame = frame
 
-    def copy(self) -> "Ledger":
-        """Of a clean ledger, whose last commit no longer changes."""
-        return Ledger(self.salt, self.checkpoint, self.last_frame, self.last, dict(self.keys), True)
-
-
-# By salt: the last clean state of a journal that this process wrote, which spares parsing it again.
-_written: dict[bytes, tuple[bytes, Ledger]] = {}
-
-
-def remember(image: bytes, ledger: Ledger) -> None:
-    if len(_written) >= _JOURNALS_REMEMBERED:
-        _written.clear()
-    _written[ledger.salt] = image, ledger.copy()
-
 
 def parse(image: bytes) -> Ledger:
     """Raises RecoveryCorrupt or RecoveryVersionUnsupported, and nothing else."""
     salt = frames.decode_preamble(image)
-    known = _written.get(salt)
-    if known is not None and known[0] == image:
-        return known[1].copy()
     found = frames.scan(image, salt)
     first = next(found, None)
     if first is None or first.kind != Kind.CHECKPOINT:

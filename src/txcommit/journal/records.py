@@ -11,9 +11,7 @@ A record that is a file of its own (keys, owners, history) is sealed:
 import enum
 import os
 import struct
-from collections.abc import Callable
-from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -26,7 +24,7 @@ from txcommit.plan import FileChange
 T = TypeVar("T")
 
 Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
-Fingerprint = Annotated[str, Meta(pattern=r"^([fld][0-7]{1,4}-[0-9a-f]{32})?\Z")]
+FingerprintText = Annotated[str, Meta(pattern=r"^([fld][0-7]{1,4}-[0-9a-f]{32})?\Z")]
 TimeNs = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 Count = Annotated[int, Meta(ge=0)]
 Result = Literal["committed", "aborted", "kept"]
@@ -38,7 +36,7 @@ encode = msgspec.msgpack.encode
 
 
 class Place(enum.IntEnum):
-    """How a step reaches its path."""
+    """Where a step's new content waits."""
 
     SLOT = 0
     SIBLING = 1
@@ -51,8 +49,8 @@ class StepRecord(Struct, array_like=True, gc=False):
     index: Count
     path: bytes
     place: Place
-    old: Fingerprint
-    new: Fingerprint
+    old: FingerprintText
+    new: FingerprintText
     inode: int
     mtime_ns: int
     spelling: bytes = b""
@@ -96,14 +94,17 @@ class Checkpoint(Struct):
     evidence_lost: bool
     """An earlier journal vanished or was damaged, and its keys with it."""
     key_index: Token | None = None
-
-
-_decoder: Callable[[type], msgspec.msgpack.Decoder[Any]] = cache(msgspec.msgpack.Decoder)
+    birth_ns: int = 0
+    path: bytes = b""
+    """With `birth_ns`, the rest of that folder's identity."""
+    segments_written: Count = 0
+    segments_dropped: Count = 0
+    """How many compactions have moved receipts out, and how many of those are forgotten."""
 
 
 def decode(payload: bytes | memoryview | Raw, kind: type[T]) -> T:
     try:
-        record: T = _decoder(kind).decode(payload)
+        record: T = msgspec.msgpack.decode(payload, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(f"it cannot be decoded ({error})") from error
     return record
@@ -146,7 +147,7 @@ def encode_files(files: list[FileChange]) -> Raw:
     )
 
 
-def to_receipt(record: ReceiptRecord) -> Receipt:
+def to_receipt(record: ReceiptRecord, undoable: bool) -> Receipt:
     files = tuple(
         CommittedFile(
             os.fsdecode(file.path),
@@ -160,4 +161,4 @@ def to_receipt(record: ReceiptRecord) -> Receipt:
         key = None if record.key is None else record.key.decode("utf-8", "surrogatepass")
     except UnicodeDecodeError as error:
         raise damaged("a key is not text") from error
-    return Receipt(record.id, key, files, moment(record.time_ns))
+    return Receipt(record.id, key, files, moment(record.time_ns), undoable)

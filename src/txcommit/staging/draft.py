@@ -12,7 +12,7 @@ from txcommit.edits.replace import replace
 from txcommit.errors import AlreadyExists, Conflict, InvalidEdit, TransactionClosed
 from txcommit.fs import FileSystem
 from txcommit.models import ABSENT, Absent, Document, Limits, Preview, with_lazy
-from txcommit.plan import Entry, Plan
+from txcommit.plan import Entry, Plan, Summary
 from txcommit.staging.baseline import Baseline, file_too_large, transaction_too_large
 from txcommit.staging.drop import drop
 from txcommit.staging.overlay import Log, Overlay
@@ -349,8 +349,12 @@ class Draft:
         with self._mutex:
             self._check_open()
             if self._preview is None:
-                self._preview = make_preview(summarise(self._tree.overlay), self.revision)
+                summary = summarise(self._tree.overlay)
+                self._preview = make_preview(summary, self.revision, self._can_undo(summary))
             return self._preview
+
+    def _can_undo(self, summary: Summary) -> bool:
+        return False
 
     def rollback(self) -> None:
         """Discard what is staged. It does nothing once the transaction has ended."""

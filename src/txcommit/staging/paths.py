@@ -43,6 +43,12 @@ def check_names_a_file(given: str) -> None:
         )
 
 
+def above_store(path: str) -> tuple[str, str]:
+    """Cuts a path before the store of a nested workspace, which goes wherever its folder does."""
+    at = (path + "/").find("/.txcommit/")
+    return (path, "") if at < 0 else (path[:at], path[at:])
+
+
 def below(root: str, path: str) -> str | None:
     """`path` relative to `root`, going by the text of two resolved paths. None if outside."""
     if path == root:

@@ -38,7 +38,7 @@ def is_same_folder(overlay: Overlay, path: str) -> bool:
 
 def make_plan(overlay: Overlay) -> Plan:
     on_disk, staged = overlay.baseline.entries, overlay.staged
-    changes, settled, respellings = [], [], []
+    changes, unchanged, respellings = [], [], []
     covered: set[str] = set()
     for path in sorted(staged):
         old, new = on_disk[path], staged[path]
@@ -55,7 +55,7 @@ def make_plan(overlay: Overlay) -> Plan:
                 continue
             if old.kind != "folder" and _unchanged(path, old, new):
                 if old.kind == "file":
-                    settled.append(path)
+                    unchanged.append(path)
                 continue
         covered.add(path)
         target = join(parent, new.spelling) if old is None and new and new.spelling else path
@@ -73,7 +73,7 @@ def make_plan(overlay: Overlay) -> Plan:
     listings = {path: names for path, names in overlay.baseline.listings.items() if path in staged}
     summary = summarise(overlay)
     summary.folders_above = _folders_above(overlay, summary)
-    return Plan(changes, manifest, listings, implied, settled, respellings[::-1], summary)
+    return Plan(changes, manifest, listings, implied, unchanged, respellings[::-1], summary)
 
 
 def _folders_above(overlay: Overlay, summary: Summary) -> dict[str, Entry]:

@@ -110,7 +110,7 @@ def _describe(file: FileChange, counts: tuple[int, int] | None) -> PreviewFile:
     )
 
 
-def make_preview(summary: Summary, revision: int) -> Preview:
+def make_preview(summary: Summary, revision: int, undoable: bool = True) -> Preview:
     diffs = [_diff(file) for file in summary.files]
     preview = Preview(
         tuple(
@@ -121,5 +121,6 @@ def make_preview(summary: Summary, revision: int) -> Preview:
         tuple(path for path, _ in summary.folders_deleted),
         digest_of(summary),
         revision,
+        undoable=undoable,
     )
     return with_lazy(preview, render=lambda: b"".join(map(_render, summary.files, diffs)))

@@ -14,7 +14,7 @@ from txcommit.models import ChangeKind
 from txcommit.plan import Entry, FileChange, Summary, version_of
 from txcommit.staging import privacy
 from txcommit.staging.overlay import Overlay
-from txcommit.staging.paths import parents
+from txcommit.staging.paths import above_store, parents
 from txcommit.staging.planning import summarise
 from txcommit.staging.tree import StagedTree
 
@@ -111,7 +111,8 @@ class _Merger:
         self._lines: dict[str, object] = {}
 
     def locate(self, path: str) -> str:
-        located = self._tree.locate(path, follow=False, writing=True)
+        above, within = above_store(path)
+        located = self._tree.locate(above, follow=False, writing=True) + within
         if not located:
             raise InvalidPath(f"{path!r} is the workspace itself.", paths=[path])
         return located

@@ -14,7 +14,14 @@ from txcommit.edits.tree import Kind
 from txcommit.errors import AlreadyExists, InvalidEdit, InvalidPath, NotAFile, NotFound
 from txcommit.plan import Entry, join, split, version_of
 from txcommit.staging import privacy
-from txcommit.staging.paths import as_text, below, check_names_a_file, checkout_top, names_in
+from txcommit.staging.paths import (
+    above_store,
+    as_text,
+    below,
+    check_names_a_file,
+    checkout_top,
+    names_in,
+)
 from txcommit.staging.resolver import ROOT, Lookup, Resolver
 
 _MAX_TARGET_BYTES = 4095
@@ -40,7 +47,7 @@ def require_file(entry: Entry | None, path: str, given: str) -> Entry:
 
 class StagedTree(Resolver):
     def put(self, path: str, entry: Entry | None) -> None:
-        self.rules.check_write(path)
+        self.rules.check_write(above_store(path)[0])
         if entry is not None and self.overlay.look(path) is None:
             self._make_folder(split(path)[0], path)
             entry = self._as_asked(path, entry)
@@ -78,7 +85,7 @@ class StagedTree(Resolver):
 
     def _walk(self, path: str, lookup: Lookup | None = None) -> Iterator[tuple[str, Entry]]:
         """The entry and all under it, folders before what they hold."""
-        self.rules.check_write(path)
+        self.rules.check_write(above_store(path)[0])
         entry = self._existing(path, path, lookup)
         yield path, entry
         if entry.kind == "folder":

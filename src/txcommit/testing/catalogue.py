@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from xxhash import xxh3_64_hexdigest
+
 import txcommit
 from txcommit.fs.protocol import Feature, FileSystem
 from txcommit.testing.machine import DEFAULT_ACL, LINUX, MACOS, USER, WINDOWS, Platform
@@ -70,12 +72,15 @@ def committing(
     key: str | None = "key",
     fresh: bool = False,
     prepare: Prepare | None = None,
+    first: Prepare | None = None,
     **options: Any,
 ) -> Scenario:
-    """Unless it is `fresh`, the workspace has had a commit before."""
+    """Unless it is `fresh`, the workspace has had a commit, between `first` and `prepare`."""
     scenario = Scenario(lambda fs: None, FILES, key, **options)
 
     def set_up(fs: SimulatedFileSystem) -> None:
+        if first:
+            first(fs)
         if not fresh:
             commit(fs, [write("earlier")], "earlier", scenario.workspace)
         if prepare:
@@ -141,11 +146,17 @@ def _retrying() -> Scenario:
     return replace(committing(), action=action, expected=None)
 
 
+def store_of(fs: SimulatedFileSystem) -> str:
+    """The folder that holds the one workspace's journal."""
+    (path,) = (path for path in tree(fs.disk.cached) if path.endswith("/journal"))
+    return path.removesuffix("/journal")
+
+
 def _filling_the_journal(compactions: int) -> Prepare:
     """Commit until the next commit is the one that starts this many-th new journal file."""
 
     def prepare(fs: SimulatedFileSystem) -> None:
-        journal, left = f"{ROOT}/.txcommit/journal", compactions
+        journal, left = f"{store_of(fs)}/journal", compactions
         for number in range(1000):
             trial = fs.after_kill()
             commit(trial, [], f"{number:0600}")
@@ -186,6 +197,28 @@ _PRIVATE = _by_another(
     ("chmod", "/work/a", 0o600),
     ("set_attribute", "/work/a", "user.note", b"kept"),
 )
+_STATE_APART = _by_another(("make_folders", STATE_DIR), ("mount", STATE_DIR))
+_CHECKOUT = _by_another(
+    ("make_folders", "/work/.git"), ("make_folders", STATE_DIR), ("mount", STATE_DIR)
+)
+_TWINS = _by_another(
+    ("write", "/work/g", FILES["/work/a"]), ("set_attribute", "/work/g", "user.note", b"g's")
+)
+_OVERLAY = Platform(frozenset({"folder_identity"}), overlay=True)
+_UNPROVEN: frozenset[Feature] = frozenset({"exchange", "hard_links", "leases", "identity"})
+LIAR = Platform(_UNPROVEN, lies=frozenset({"exchange", "hard_links", "leases", "identity"}))
+
+
+def _from_the_first_release(fs: SimulatedFileSystem) -> None:
+    """Its store was `.txcommit`, its history went by the path, and it made no mark."""
+    other, store = OtherProgram(fs), store_of(fs)
+    project = store.removesuffix("/store")
+    other.move(store, f"{ROOT}/.txcommit")
+    other.move(f"{project}/history", f"{STATE_DIR}/history/{xxh3_64_hexdigest(ROOT.encode())}")
+    other.remove(project)
+    fs.put_metadata(fs.find_path(ROOT) or 0, mark=b"")
+
+
 NFS = _lacking("exchange", "leases", "identity")
 FAT = _lacking("exchange", "hard_links", "ownership")
 _LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
@@ -225,12 +258,14 @@ SCENARIOS: dict[str, Scenario] = {
     "file and folder trade kinds": committing(*_KINDS),
     "unreadable file": committing(write("g"), chmod("g", 0o200), write("h")),
     "slot folder missing": committing(
-        write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit/slots"))
+        write("a"), write("b"), prepare=lambda fs: OtherProgram(fs).remove(f"{store_of(fs)}/slots")
     ),
     "hard-linked journal": committing(
         write("a"),
         write("b"),
-        prepare=_by_another(("hard_link", "/work/.txcommit/journal", "/outside/.txcommit/journal")),
+        prepare=lambda fs: OtherProgram(fs).hard_link(
+            f"{store_of(fs)}/journal", "/outside/.txcommit"
+        ),
     ),
     "torn records": committing(
         *(write(f"{'long' * 50}{number}") for number in range(2)),
@@ -283,8 +318,24 @@ SCENARIOS: dict[str, Scenario] = {
     "first compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(1)),
     "later compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(2)),
     "journal deleted": committing(
-        write("a"), write("b"), prepare=_by_another(("remove", "/work/.txcommit"))
+        write("a"), write("b"), prepare=lambda fs: OtherProgram(fs).remove(store_of(fs))
     ),
+    "state on another mount": committing(*_MIXED, first=_STATE_APART),
+    "state on another mount, no key": committing(write("a"), key=None, first=_STATE_APART),
+    "state on another mount, folders": committing(move("d", "n"), write("a"), first=_STATE_APART),
+    "state on another mount, first commit": committing(
+        write("a"), write("b"), first=_STATE_APART, fresh=True
+    ),
+    "store in the checkout": committing(write("a"), write("b"), first=_CHECKOUT, fresh=True),
+    "store of the first release": committing(
+        write("a"), write("b"), prepare=_from_the_first_release
+    ),
+    "equal bytes, moved over": committing(move("a", "h"), move("g", "a"), prepare=_TWINS),
+    "equal bytes, made anew": committing(move("a", "h"), write("a", FILES["/work/a"])),
+    "overlay, moved folder": committing(move("d", "n"), write("a"), platform=_OVERLAY),
+    "overlay, folder becomes a file": committing(delete("d/e"), write("d/e"), platform=_OVERLAY),
+    "lying volume": committing(write("a"), move("b", "d/b"), write("g"), platform=LIAR),
+    "lying volume, no key": committing(write("a"), key=None, platform=LIAR),
     "retry on the same host": _retrying(),
     "revert": _reverting(write("a"), delete("d/c"), write("g")),
     "revert, with metadata": _reverting(
@@ -296,5 +347,8 @@ SCENARIOS: dict[str, Scenario] = {
     "save a hard-linked file": _LINKED_SAVE,
     "save a hard-linked file, then start a host": replace(_LINKED_SAVE, restart=None),
     "save without exchange": saving("a", platform=NFS),
+    "save beside the file": saving("a", prepare=_STATE_APART),
+    "save beside the file, new folders": saving("n/m/g", prepare=_STATE_APART),
+    "save on a lying volume": saving("a", platform=LIAR),
     "save on windows": saving("a", platform=WINDOWS),
 }

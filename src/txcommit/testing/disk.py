@@ -38,6 +38,8 @@ class Inode:
     st_ctime_ns = 0
     mount = ROOT
     data = b""
+    mark = b""
+    birth_ns = 0
     attributes: tuple[tuple[str, bytes], ...] = ()
     entries: Mapping[str, Entry] = {}
     _digest: int | None = None
@@ -53,7 +55,7 @@ class Inode:
 
     def digest(self) -> int:
         if self._digest is None:
-            facts = (self.st_mode, self.st_uid, self.st_gid, self.attributes)
+            facts = (self.st_mode, self.st_uid, self.st_gid, self.attributes, self.mark)
             self._digest = xxhash.xxh3_64_intdigest(self.data) ^ _hash_of(facts)
         return self._digest
 

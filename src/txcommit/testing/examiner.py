@@ -8,7 +8,15 @@ from random import Random
 from stat import S_ISDIR
 from typing import get_args
 
-from txcommit import Host, InvalidConfig, NotFound, RecoveryConflict, RecoveryEntry, TxCommitError
+from txcommit import (
+    Host,
+    InvalidConfig,
+    KeyReused,
+    NotFound,
+    RecoveryConflict,
+    RecoveryEntry,
+    TxCommitError,
+)
 from txcommit.fs.protocol import FileSystem
 from txcommit.models import Resolution
 from txcommit.testing.crashes import Moment, Moments, cuts
@@ -175,6 +183,7 @@ class Examiner:
             known.must_stay,
             known.twice,
             known.failed,
+            known.cleaned,
             *more,
         )
         if case in self._seen:
@@ -231,8 +240,12 @@ class Examiner:
             recovered if scenario.workspace == ROOT else tree(fs.disk.cached), known
         )
         if not (known.meddling or promises.may_set_its_own_aside):
-            known.require(not status.preserved, "tidy", f"{status.preserved} are set aside")
-        if outcome is None or (known.kept and outcome == "unknown"):
+            # What a rollback took out of the workspace is kept, and asks for nothing.
+            asking = [path for path in status.preserved if ".seen-" not in path]
+            known.require(not asking, "tidy", f"{asking} are set aside")
+        if depth <= 1:
+            promises.check_rolled_back_is_kept(found, recovered, known)
+        if outcome is None or ((known.kept or known.cleaned) and outcome == "unknown"):
             return known
         side = _SIDE_OF.get(outcome)
         if known.must_stay and known.meddling and known.meddling.kind == "create":
@@ -255,6 +268,8 @@ class Examiner:
         if sides == ["new"] and not self._scenario.key:
             return
         known, error = attempt(self._scenario.action, fs, known.then("the action ran again"))
+        if known.cleaned and isinstance(error, KeyReused) and error.outcome == "unknown":
+            return
         known.require(error is None or sides == ["new"], "P7", "the retry failed")
         found = users_files(tree(fs.disk.cached))
         self._promises.require_side(found, "new", known, "P7", "the action was retried")
@@ -271,7 +286,12 @@ class Examiner:
     ) -> None:
         states = [entry.state for entry in entries]
         asks = states == ["conflict"]
-        excuse = known.meddling or self._scenario.unsynced
+        # With the slots gone, a path that is between two renames looks deleted by somebody.
+        between = known.cleaned and any(
+            it.state == "changed" and f"{self._scenario.workspace}/{it.path}" not in found
+            for it in entries[0].files
+        )
+        excuse = known.meddling or self._scenario.unsynced or between
         known.require(asks and excuse and not known.told, "P1", f"recovery left {states}")
         touched = differences(users_files(tree(fs.disk.cached)), users_files(found))
         known.require(not touched, "P4", f"recovery has a conflict, yet changed {touched}")

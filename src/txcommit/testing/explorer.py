@@ -6,12 +6,12 @@ from typing import Any
 
 from txcommit import InvalidConfig
 from txcommit.fs.protocol import FileSystem
-from txcommit.testing.crashes import Moment, Moments
+from txcommit.testing.crashes import Moment, Moments, random_cut
 from txcommit.testing.examiner import Effort, Report, attempt
-from txcommit.testing.outside import tree
+from txcommit.testing.outside import OtherProgram, tree
 from txcommit.testing.promises import Known
 from txcommit.testing.races import Races
-from txcommit.testing.scenario import Scenario
+from txcommit.testing.scenario import ROOT, Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import CHANGES, Fault, FaultKind, Step, stepped
 from txcommit.testing.trials import Trials
@@ -25,6 +25,7 @@ def explore(scenario: Scenario, effort: Effort = _DEFAULT_EFFORT, *, seed: int =
         effort = replace(effort, faults=1, meddling=1, combined=1)
     trials = Trials(scenario, effort, seed)
     kills = _crash_an_undisturbed_run(trials)
+    _clean_after_crashes(trials, kills)
     if effort.faults:
         _fail_steps(trials)
         _fail_recoveries(trials, kills)
@@ -45,6 +46,24 @@ def _crash_an_undisturbed_run(trials: Trials) -> list[Moment]:
     trials.promises.check_tidy(found, after)
     trials.examiner.crash(moments, trials.known, after)
     return moments.for_kills
+
+
+def _clean_after_crashes(trials: Trials, kills: list[Moment]) -> None:
+    """`git clean` takes all that txcommit keeps in the workspace, before recovery can run."""
+    platform = trials.scenario.platform
+    if not platform.marks and "identity" in platform.lacks:
+        return  # Nothing is left there by which to know the project.
+    for fs, when in kills:
+        crashes = {f"killed {when}": fs.after_kill()}
+        if "folder_sync" not in platform.lacks:
+            crashes[f"power cut {when}"] = random_cut(fs, trials.random).of(fs)
+        for crash, crashed in crashes.items():
+            exposed = any(
+                path.startswith(ROOT) and "/.txcommit" in path for path in tree(crashed.disk.cached)
+            )
+            if exposed and trials.examiner.tries(event := f"{crash}, then git clean", 1):
+                OtherProgram(crashed).clean(ROOT)
+                trials.examiner.examine(crashed, replace(trials.known.then(event), cleaned=True))
 
 
 def _faults_of(

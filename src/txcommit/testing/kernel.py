@@ -40,7 +40,7 @@ class Kernel(Machine):
             raise refusal(errno.EACCES)
 
     def _need_feature(self, feature: Feature) -> None:
-        if feature in self.platform.lacks:
+        if feature in self.platform.lacks and feature not in self.platform.lies:
             raise refusal(errno.ENOTSUP)
 
     def _writable(self, file: Handle) -> Serial:
@@ -85,6 +85,8 @@ class Kernel(Machine):
         if self._mount(folder) != self._mount(to_folder):
             raise refusal(errno.EXDEV)
         serial, target = self._removable(folder, name), self.serial(to_folder)
+        if serial in self.lower:
+            raise refusal(errno.EXDEV)
         if not self._inode(to_folder).st_nlink:
             raise refusal(errno.ENOENT)
         self._need(target, WRITE)

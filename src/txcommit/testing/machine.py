@@ -7,7 +7,7 @@ import stat
 import unicodedata
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import xxhash
 
@@ -35,6 +35,16 @@ ACCESS_ACL = "system.posix_acl_access"
 _START_NS = 1_700_000_000_123_456_789
 _RESTART_NS = 60 * 10**9
 
+Lie = Literal["exchange", "no_replace", "hard_links", "leases", "identity"]
+"""What a volume does while it reports success:
+
+- `exchange`: renames one entry over the other.
+- `no_replace`: replaces what is there, in a rename that should refuse to.
+- `hard_links`: makes a copy.
+- `leases`: grants one whoever is writing, and never breaks it.
+- `identity`: numbers its inodes anew at each restart.
+"""
+
 
 @dataclass(frozen=True)
 class Platform:
@@ -48,6 +58,12 @@ class Platform:
     folder with anything open under it."""
     piece_bytes: int = 4096
     """A write reaches the disk in pieces of this size."""
+    lies: frozenset[Lie] = frozenset()
+    """Calls that succeed and do something else. `volume` admits only to what is in `lacks`."""
+    marks: bool = True
+    """Folders take extended attributes, and have birth times."""
+    overlay: bool = False
+    """The folders that are there at the start cannot be renamed, as in a container's image."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lacks", frozenset(self.lacks))
@@ -57,7 +73,9 @@ class Platform:
 
 LINUX = Platform()
 MACOS = Platform(frozenset({"leases"}), folds_names=True)
-WINDOWS = Platform(frozenset({"exchange", "ownership"}), folds_names=True, windows=True)
+WINDOWS = Platform(
+    frozenset({"exchange", "ownership"}), folds_names=True, windows=True, marks=False
+)
 
 
 class OpenFile(NamedTuple):
@@ -94,6 +112,8 @@ class Machine:
         self._unnamed: tuple[Serial, ...] = ()
         self._restarts = 0
         self._tokens = 0
+        self.lower: frozenset[Serial] = frozenset()
+        self.leases: dict[Handle, bytes] = {}
 
     # Crashes. Each gives a new machine and leaves this one running.
 
@@ -113,7 +133,7 @@ class Machine:
 
     def _restarted(self, disk: Disk) -> Self:
         machine = copy.copy(self)
-        machine.disk, machine.handles, machine.locks = disk, {}, {}
+        machine.disk, machine.handles, machine.locks, machine.leases = disk, {}, {}, {}
         machine._restarts += 1
         machine._tokens = 0
         machine.clock_ns = max(self.clock_ns, _START_NS + machine._restarts * _RESTART_NS)
@@ -180,6 +200,7 @@ class Machine:
             st_uid=USER,
             st_gid=parent.st_gid if passes_group else USER,
             st_mtime_ns=self.clock_ns,
+            birth_ns=serial,
             mount=parent.mount,
             attributes=attributes,
             data=data,

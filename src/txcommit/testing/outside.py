@@ -95,7 +95,7 @@ class OtherProgram:
         machine.relink({source: None, machine.place(folder, name): (name, serial)})
 
     def copy(self, path: str, to_path: str) -> None:
-        """As `cp -r`: the same names, bytes and modes in new inodes."""
+        """As `cp -a`: the same names, bytes, modes and marks in new inodes."""
         for each, file in tree(self._machine.disk.cached).items():
             if each == path or each.startswith(path + "/"):
                 folder, name = self._parent(to_path + each.removeprefix(path))
@@ -103,10 +103,19 @@ class OtherProgram:
                     serial = self._machine.add_inode(folder, name, file.mode)
                     self._machine.put_data(serial, file.data, 0)
                 else:
-                    self._machine.add_inode(folder, name, file.mode, file.data)
+                    serial = self._machine.add_inode(folder, name, file.mode, file.data)
+                    mark = self._machine.disk.cached[self._serial(each)].mark
+                    self._machine.put_metadata(serial, mark=mark)
 
     def remove(self, path: str) -> None:
         self._machine.relink({self._machine.place(*self._parent(path)): None})
+
+    def clean(self, folder: str) -> None:
+        """As `git clean -fdx` does to txcommit's own files there. It is synced."""
+        for path in reversed(tree(self._machine.disk.cached)):
+            if path.startswith(folder + "/") and "/.txcommit" in path:
+                self.remove(path)
+                self.sync(posixpath.dirname(path))
 
     def symlink(self, path: str, target: str) -> None:
         self._machine.add_inode(*self._parent(path), stat.S_IFLNK | 0o777, os.fsencode(target))

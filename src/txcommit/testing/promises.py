@@ -1,5 +1,6 @@
 """The promises, as checks on what a simulated disk holds and on what the caller was told."""
 
+import re
 import stat
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +22,7 @@ from txcommit.testing.scenario import STATE_DIR, Scenario
 
 Side = Literal["old", "new"]
 _OURS = "/.txcommit"
+_LITTER = re.compile(r"/\.txcommit-|/slots/|/save-slots/\d+/|/spare$")
 
 
 class Violation(AssertionError):
@@ -49,6 +51,8 @@ class Known:
     """A fault has struck beside the other program's write."""
     kept: bool = False
     """Somebody has chosen to keep the files as they are, mixed or not."""
+    cleaned: bool = False
+    """All that txcommit kept in the workspace was deleted after the crash."""
 
     def then(self, event: str) -> "Known":
         return replace(self, story=(*self.story, event))
@@ -63,7 +67,7 @@ def users_files(everything: Tree) -> Tree:
     return {
         path: file
         for path, file in everything.items()
-        if _OURS not in path and not path.startswith(STATE_DIR)
+        if _OURS not in path and "/.git/txcommit" not in path and not path.startswith(STATE_DIR)
     }
 
 
@@ -156,7 +160,8 @@ class Promises:
             return True  # A folder that is not the one we made is moved away whole.
         # Without an exchange, ReplaceFileW and a change of kind each take two renames.
         kinds = {stat.S_IFMT(tree[path].mode) for tree in self.trees.values()}
-        return "exchange" in platform.lacks and (platform.windows or stat.S_IFDIR in kinds)
+        two_renames = "exchange" in platform.lacks or platform.overlay
+        return two_renames and (platform.windows or stat.S_IFDIR in kinds)
 
     def check_settled(self, everything: Tree, known: Known) -> list[Side]:
         """What must hold once a commit or its recovery has ended. Returns the sides that fit."""
@@ -196,11 +201,21 @@ class Promises:
             mixed = file and MARK in file.data and file.data != MARK
             known.require(not mixed, "P2", f"{path!r} holds a mixture: {file}")
 
+    def check_rolled_back_is_kept(self, before: Tree, after: Tree, known: Known) -> None:
+        """Somebody may have come to rely on the half that landed."""
+        held = {file.data for file in after.values()}
+        for path, file in users_files(before).items():
+            if file == self.trees["new"].get(path) and path not in self._scenario.in_place:
+                known.require(
+                    file.data in held, "P4", f"recovery removed the only copy of {path!r}"
+                )
+
     def check_tidy(self, everything: Tree, known: Known) -> None:
         litter = [
             path
             for path in everything
-            if (f"{_OURS}-" in path or f"{_OURS}/slots/" in path) and not _is_named(path, known)
+            if _LITTER.search(path) and not any(under(named, path) for named in known.named)
+            if not _is_named(path, known) and not (known.named and f"{_OURS}-save" in path)
         ]
         known.require(not litter or is_redirected(known), "tidy", f"{litter} were left behind")
         control = self._scenario.workspace + _OURS

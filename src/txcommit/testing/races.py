@@ -38,7 +38,7 @@ def _acts(step: Step) -> bool:
 
 
 def _locks_in(steps: list[Step]) -> int:
-    return sum(step.name == "try_lock" for step in steps)
+    return sum(step.name == "lock_folder" for step in steps)
 
 
 class Races:
@@ -91,7 +91,7 @@ class Races:
             return step.run()
 
         steps = self._trials.steps_of(self._scenario.action, start, note)
-        begun = next((step.number for step in steps if step.name in (*CHANGES, "try_lock")), 0)
+        begun = next((step.number for step in steps if step.name in (*CHANGES, "lock_folder")), 0)
         # A name alone may have been looked up in another folder, so that counts only in the commit.
         return {
             path: first_looks.get(start.find_path(path))

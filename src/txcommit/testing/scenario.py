@@ -91,6 +91,8 @@ class Scenario:
         other.make_folders(self.workspace)
         for path, data in self.files.items():
             other.write(path, _as_bytes(data))
+        if self.platform.overlay:
+            fs.lower = frozenset(serial for serial, it in fs.disk.cached.items() if it.entries)
         fs.sleep(10)
         if self.prepare:
             self.prepare(fs)

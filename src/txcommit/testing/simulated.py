@@ -92,10 +92,15 @@ class SimulatedFileSystem(Kernel):
 
     def stat(self, folder: Handle, name: str) -> Inode | None:
         serial = self.find(self.serial(folder), name)
-        return None if serial is None else self.disk.cached[serial]
+        return None if serial is None else self._numbered(self.disk.cached[serial])
 
     def fstat(self, handle: Handle) -> Inode:
-        return self._inode(handle)
+        return self._numbered(self._inode(handle))
+
+    def _numbered(self, inode: Inode) -> Inode:
+        if "identity" not in self.platform.lies:
+            return inode
+        return inode.changed(st_ino=inode.st_ino + self._restarts)
 
     def list_folder(self, folder: Handle) -> list[str]:
         # Backwards, because no caller may count on an order.
@@ -127,6 +132,39 @@ class SimulatedFileSystem(Kernel):
             return False
         return serial in self.held_by_others or (serial, True) in self.handles.values()
 
+    def take_lease(self, file: Handle) -> bool:
+        if "leases" in self.platform.lies:
+            return True
+        if (
+            "leases" in self.platform.lacks
+            or self.fstat(file).st_uid != USER
+            or self.has_writer(file)
+        ):
+            return False
+        self.leases[file] = self.fstat(file).data
+        return True
+
+    def end_lease(self, file: Handle) -> bool:
+        unwritten = self.leases.pop(file, None) == self.fstat(file).data and not self.has_writer(
+            file
+        )
+        return unwritten or "leases" in self.platform.lies
+
+    def read_mark(self, path: str) -> bytes | None:
+        serial = self.find_path(path)
+        mark = b"" if serial is None else self.disk.cached[serial].mark
+        return mark if self.platform.marks else None
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        if not self.platform.marks:
+            raise refusal(errno.ENOTSUP)
+        self._need(self.serial(folder), WRITE)
+        self.put_metadata(self.serial(folder), mark=data)
+
+    def birth_ns(self, folder: Handle, name: str) -> int:
+        inode = self.stat(folder, name)
+        return 0 if inode is None or "identity" in self.platform.lacks else inode.birth_ns
+
     def may_write(self, folder: Handle) -> bool:
         return self._may(self.serial(folder), WRITE)
 
@@ -139,7 +177,8 @@ class SimulatedFileSystem(Kernel):
         return group, dict(inode.attributes).get(DEFAULT_ACL)
 
     def identity(self, handle: Handle) -> str:
-        return f"{self.fstat(handle).st_ino}:{self.serial(handle)}"
+        birth = "" if "identity" in self.platform.lies else self.serial(handle)
+        return f"{self.fstat(handle).st_ino}:{birth}"
 
     def volume(self, folder: Handle) -> Volume:
         return Volume("simulated", self.platform.lacks)
@@ -210,7 +249,11 @@ class SimulatedFileSystem(Kernel):
             raise refusal(errno.EXDEV)
         if stat.S_ISDIR(self.disk.cached[serial].st_mode):
             raise refusal(errno.EPERM)
-        self.relink({self.place(to, to_name): (to_name, serial)})
+        if "hard_links" in self.platform.lies:
+            inode = self.disk.cached[serial]
+            self.put_data(self.add_inode(to, to_name, inode.st_mode), inode.data, 0)
+        else:
+            self.relink({self.place(to, to_name): (to_name, serial)})
 
     def rename(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         self.begin_rename(folder, name, to_folder, to_name)()
@@ -223,6 +266,9 @@ class SimulatedFileSystem(Kernel):
         A POSIX volume without exchange also lacks a rename that refuses to replace, so there a
         file is linked to its new name first, and a crash can leave it with both.
         """
+        if "no_replace" in self.platform.lies:
+            self.replace(folder, name, to_folder, to_name)
+            return lambda: None
         serial = self._movable(folder, name, to_folder)
         self._vacant(to_folder, to_name)
         if self.renames_by_link and not stat.S_ISDIR(self.disk.cached[serial].st_mode):
@@ -255,6 +301,9 @@ class SimulatedFileSystem(Kernel):
 
     def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         self._need_feature("exchange")
+        if "exchange" in self.platform.lies:
+            self.replace(to_folder, to_name, folder, name)
+            return
         serial = self._movable(folder, name, to_folder)
         other = self._movable(to_folder, to_name, folder)
         here, there = (
@@ -321,6 +370,18 @@ class SimulatedFileSystem(Kernel):
 
     def try_lock(self, file: Handle) -> bool:
         return self.locks.setdefault(self.serial(file), file) == file
+
+    def lock_folder(self, folder: Handle, path: str) -> Handle | None:
+        if self.try_lock(lock := self.open_folder(folder, ".")):
+            return lock
+        self.close(lock)
+        return None
+
+    def handle_limit(self) -> int:
+        return 1 << 60
+
+    def user(self) -> int:
+        return USER
 
     def unlock(self, file: Handle) -> None:
         if self.locks.get(self.serial(file)) == file:

@@ -11,6 +11,7 @@ from txcommit.testing.simulated import SimulatedFileSystem, sync_each
 SYNCS = frozenset({"sync_one", "sync_data"})
 FILE_CHANGES = frozenset(
     {"write", "truncate", "set_mode", "set_owner", "set_mtime", "copy_metadata", "set_metadata"}
+    | {"write_mark"}
 )
 FOLDER_CHANGES = frozenset(
     {"create_file", "make_folder", "make_link", "hard_link", "begin_rename", "finish_rename"}
@@ -20,7 +21,7 @@ CHANGES = FILE_CHANGES | FOLDER_CHANGES
 # These do no I/O that can fail, so nothing happens between them that does not happen beside them.
 _NOT_STEPS = frozenset(
     {"close", "unlock", "exists", "check_name", "kept_mode", "side_by_side"}
-    | {"now_ns", "sleep", "token"}
+    | {"now_ns", "sleep", "token", "handle_limit", "user"}
 )
 # A kernel fills whole pages, so a write that fails stops at the edge of one, or of a sector.
 _SECTOR_BYTES = 512

@@ -28,14 +28,15 @@ def _rehearse(scenario: Scenario) -> Tree:
             "The action changes no simulated file. It must commit, and pass `fs=` on to txcommit."
         )
     for path in touched:
-        journal = path.endswith("/.txcommit/journal")
         if not under(path, STATE_DIR) and not under(path, ROOT):
             raise InvalidConfig(
                 f"The action writes {path!r}. Keep its files under {ROOT!r}, and pass "
                 f"state_dir={STATE_DIR!r}."
             )
-        if journal and (workspace := path.removesuffix("/.txcommit/journal")) != scenario.workspace:
-            raise InvalidConfig(f"The action commits elsewhere. Pass workspace={workspace!r}.")
+    marks = scenario.machine().read_mark
+    for path in before.keys() & after.keys() - {scenario.workspace}:
+        if fs.read_mark(path) != marks(path) or f"{path}/.txcommit/journal" in touched:
+            raise InvalidConfig(f"The action commits elsewhere. Pass workspace={path!r}.")
     if varying := differences(*results):
         raise InvalidConfig(f"The action must do the same each time, yet {varying} differ.")
     return results[0]

@@ -4,13 +4,14 @@ import enum
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-Action = Literal["create", "replace", "overwrite", "respell"]
+AtPath = Literal["old", "new", "missing", "other"]
+Action = Literal["create", "replace", "drain", "overwrite", "respell"]
 """`replace` includes deletion, which replaces something with nothing."""
 
 
 class Facts(NamedTuple):
     action: Action
-    at_path: Literal["old", "new", "missing", "other"]
+    at_path: AtPath
     """Nothing is `old` for a creation and `new` for a deletion."""
     waiting: bool
     """What we wrote is in its slot."""
@@ -28,6 +29,8 @@ class Position(NamedTuple):
     """The step is complete, and displaced nobody's work."""
     can_undo: bool
     """Undoing it overwrites nobody's later change."""
+    touched: bool = False
+    """It has not landed, and somebody has changed its path, perhaps to go with those that have."""
 
 
 WAITING = Position(begun=False, can_finish=False, can_undo=True)
@@ -61,7 +64,7 @@ def position(facts: Facts, prepared: bool) -> Position:
     match facts.action:
         case "create":
             if facts.waiting or facts.captured:
-                return WAITING
+                return WAITING._replace(touched=at_path != "old")
             # The slot is gone: it landed, or else it never reached the disk.
             if prepared or (at_path == "new" and facts.stamped):
                 # With nothing at the path, it may be the slot that somebody deleted.
@@ -71,18 +74,21 @@ def position(facts: Facts, prepared: bool) -> Position:
             if lacks_original(facts):
                 return Position(facts.stamped, can_finish=False, can_undo=False)
             if facts.displaced == "none":
-                return WAITING
+                return WAITING._replace(touched=at_path != "old")
             halfway = facts.waiting or facts.captured
             # A slot that was torn before the first barrier can equal the old file by chance.
-            sure = prepared or at_path != "old"
+            # With nothing at the path, an exchange may have been a plain rename.
+            sure = (prepared or at_path != "old") and at_path != "missing"
             return Position(
                 True,
                 can_finish=sure and not halfway and facts.displaced == "intact",
                 can_undo=at_path in ("old", "new") or (halfway and at_path == "missing"),
             )
+        case "drain":
+            return TORN
         case "overwrite":
             if facts.displaced != "intact" or at_path == "old":
-                return WAITING
+                return WAITING._replace(touched=at_path != "old")
             # Nothing shows who wrote into the file, so an overwrite is never finished.
             return Position(True, False, can_undo=facts.stamped or at_path != "other")
         case "respell":
@@ -103,4 +109,6 @@ def decide(steps: Sequence[Position], undoing: bool) -> Verdict:
     if steps and not undoing and all(step.can_finish for step in steps):
         return Verdict.FINISH
     harmless = all(step.can_undo for step in steps) or not any(step.begun for step in steps)
+    if any(step.touched for step in steps) and any(step.can_finish for step in steps):
+        return Verdict.ASK
     return Verdict.ROLL_BACK if harmless else Verdict.ASK

@@ -1,203 +1,192 @@
-"""Ends a dead process's commit: by `table`'s verdict, or as the operator says."""
+"""Brings a store to rest: ends what a dead process left, and clears all that goes with it."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal
 
-from msgspec import Struct
+from txcommit.commit.preserved import Displaced
+from txcommit.commit.project import Location
+from txcommit.commit.recorders import solo_outcomes, sweep_solo
+from txcommit.commit.recovery.ending import Ending
+from txcommit.commit.setting import Setting
+from txcommit.commit.spare import Spare, has_spare, read_spare, remove_spare, spare_as_displaced
+from txcommit.commit.step import Site
+from txcommit.commit.store import SOLO_PREFIX, LockedStore, Store
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.files import remove_tree
+from txcommit.disk.lock import Locked
+from txcommit.errors import RecoveryConflict, RecoveryForeign, RecoveryPending
+from txcommit.fs import FileSystem, Handle
+from txcommit.history.store import LockedHistory
+from txcommit.journal.frames import Kind
+from txcommit.models import Recovered, Resolution
 
-from txcommit.commit.cleanup import Trust, secure_siblings, tidy
-from txcommit.commit.recovery.decide import Position, Verdict, decide, lacks_original, positions
-from txcommit.commit.recovery.finish import force, rewind
-from txcommit.commit.recovery.inspect import Finding, examine, look, recognise
-from txcommit.commit.rollback import undo_all
-from txcommit.commit.routes.exchange import secure_paths, secure_slots
-from txcommit.commit.step import BACKUP, CAPTURED, MOVED_OUT, Site, Step, decode_steps
-from txcommit.disk.fingerprint import version_in
-from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
-from txcommit.journal.file import Journal
-from txcommit.journal.frames import damaged
-from txcommit.journal.ledger import Logged
-from txcommit.journal.records import Place, Result
-from txcommit.models import RecoveryFile
-
-Guard = Callable[[str], None]
-"""Raises unless this host may change the path, which comes from a record and may be anything."""
-
-
-class Judgement(Struct):
-    findings: list[Finding]
-    positions: list[Position]
-    verdict: Verdict
+# The coarsest clock that a file system keeps, FAT's.
+_CLOCK_TICK_NS = 2_000_000_000
+Outcome = Literal["committed", "not_committed"]
+_NO_COMMIT = "0" * 16
 
 
-def checked_steps(commit: Logged, guard: Guard) -> tuple[list[Step], list[Step]]:
-    """Its steps, and those that it claimed and never took. Raises unless they can be followed."""
-    commit_id = commit.receipt.id
-    steps = decode_steps(commit_id, commit.intent.steps) if commit.intent else []
-    claimed = decode_steps(commit_id, commit.claim.steps) if commit.claim else []
-    used = {step.slot for step in steps}
-    unused = [step for step in claimed if step.slot not in used]
-    for step in steps:
-        respelling = step.place is Place.RESPELL
-        if bool(step.spelling) != respelling or (step.old == step.new) != respelling:
-            raise damaged(f"its step for {step.path!r} makes no sense")
-    for step in [*steps, *unused]:
-        # A commit that has ended touches the tree again only to remove a slot from it.
-        if commit.result is None or step.place is Place.SIBLING:
-            _check_authority(step, guard)
-    return steps, unused
+def unchanged_since_ns(fs: FileSystem, root: Handle) -> int:
+    """Neither a mark nor a store has left this folder since then."""
+    return min(fs.now_ns(), fs.fstat(root).st_ctime_ns + _CLOCK_TICK_NS)
 
 
-class Recovery:
-    """For the journal's last commit. Making one, and `judge`, change nothing."""
-
-    def __init__(self, site: Site, journal: Journal, commit: Logged, guard: Guard) -> None:
-        self._site = site
-        self._journal = journal
-        self.commit = commit
-        self.steps, self._unused = checked_steps(commit, guard)
-
-    def judge(self) -> Judgement:
-        site = self._site
-        for step in self.steps:
-            # Caught between its two renames, a folder lies in a slot with all that is in it.
-            if step.place is Place.RESPELL and site.fs.stat(site.slots, step.slot + MOVED_OUT):
-                site.folders.divert(step.path, site.slots, step.slot + MOVED_OUT)
-        findings = [examine(site, step) for step in self.steps]
-        found = positions([finding.facts for finding in findings], self.commit.prepared)
-        return Judgement(findings, found, decide(found, self.commit.undoing))
-
-    def file_states(self, judgement: Judgement) -> tuple[RecoveryFile, ...]:
-        files = []
-        for step, finding, position in zip(
-            self.steps, judgement.findings, judgement.positions, strict=True
-        ):
-            at_path = finding.facts.at_path
-            if at_path == "old" or at_path == "new":
-                files.append(RecoveryFile(step.path, at_path))
-            else:
-                ours = position.begun and position.can_undo
-                files.append(RecoveryFile(step.path, "torn" if ours else "changed"))
-        return tuple(files)
-
-    def run(self) -> Result:
-        """Raises RecoveryConflict, having touched nothing, where only a person can decide."""
-        if self.commit.result is not None:
-            return self._end(self.commit.result)
-        judgement = self.judge()
-        if judgement.verdict is Verdict.ASK:
-            steps = zip(self.steps, judgement.positions, strict=True)
-            raise RecoveryConflict(
-                "Files were changed after a commit was cut short, and rolling it back would "
-                "overwrite them.",
-                paths=[step.path for step, position in steps if not position.can_undo],
-            )
-        if judgement.verdict is Verdict.FINISH:
+@contextmanager
+def make_ready(setting: Setting, locked: Locked) -> Iterator[tuple[Location, LockedStore]]:
+    """For a commit: a registered project, with a clean journal of its own."""
+    fs, home = setting.fs, setting.home
+    location, since_ns = home.locate(locked.root), None
+    if not location.has_store:
+        since_ns = unchanged_since_ns(fs, locked.root)
+        location = home.place(locked, location)
+    with LockedStore(locked, location.store) as store:
+        known, setting.known = setting.known, None
+        if store.read(known) is None:
+            _set_up(setting, location, store, since_ns)
+        if not store.journal.ledger.clean or store.slot_names() or has_spare(fs, location):
             try:
-                secure_paths(self._site, self.steps)
-            except OSError:
-                # The next recovery must roll back: its sync could succeed with nothing written.
-                with suppress(OSError):
-                    self._journal.mark_undoing()
-                raise
-            return self._end("committed")
-        return self.restore(judgement)
+                recover_store(setting, locked, location, store)
+            except RecoveryConflict as error:
+                raise RecoveryPending(
+                    f"{error} See server_status, then resolve it.", paths=error.paths
+                ) from error
+        store.adopt()
+        if not location.registered:
+            location = home.register(locked, location, store)
+        yield location, store
+        if store.journal.at_rest:
+            setting.known = store.journal.image
 
-    def restore(self, judgement: Judgement) -> Result:
-        steps = zip(self.steps, judgement.findings, strict=True)
-        lost = [step.path for step, it in steps if lacks_original(it.facts) and it.facts.stamped]
-        if lost:
-            raise RecoveryConflict(
-                f"The commit cannot be taken back: the original of {lost[0]!r} has been deleted "
-                "from its slot. Resolve it with 'keep'.",
-                paths=lost,
-            )
-        resumed = self.commit.undoing
-        if self.commit.prepared or resumed or any(each.begun for each in judgement.positions):
-            # From this mark on, recovery never finishes the commit, and trusts no slot unchecked.
-            landed = any(each.can_finish for each in judgement.positions)
-            self._journal.mark_undoing(prepared=self.commit.prepared or landed)
-            self.commit.undoing = True
-            self._prepare_overwrites(judgement)
-            undo_all(self._site, self.steps, resumed=resumed)
-        return self._end("aborted")
 
-    def keep(self) -> Result:
-        secure_paths(self._site, self.steps)
-        return self._end("kept")
+def _set_up(setting: Setting, location: Location, store: LockedStore, since_ns: int | None) -> None:
+    lost = location.lost or setting.witness.saw_a_journal()
+    store.set_up(setting.preserved(store.path), since_ns or setting.fs.now_ns(), evidence_lost=lost)
 
-    def finish(self, judgement: Judgement) -> Result:
-        """Land what has not landed, over whatever is there. A later edit of a landed file stays."""
-        site = self._site
-        steps = list(zip(self.steps, judgement.findings, judgement.positions, strict=True))
-        lost = [each[0].path for each in steps if not self._can_land(*each)]
-        if lost or self.commit.intent is None:
-            raise RecoveryConflict(
-                "The commit cannot be finished: some of its new content never reached the disk, "
-                "or a folder or file that it writes into is gone. Resolve it with 'restore' or "
-                "'keep'.",
-                paths=lost,
-            )
-        self._journal.secure()
-        for step, finding, _ in steps:
-            rewind(site, step, finding)
-        # As the first barrier: a copy of a workspace has synced none of its slots.
-        secure_slots(site, [step for step in self.steps if site.find_slot_folder(step)], "")
-        self._prepare_overwrites(judgement)
-        for step in self.steps:
-            force(site, step)
-        secure_paths(site, self.steps)
-        return self._end("committed")
 
-    def _prepare_overwrites(self, judgement: Judgement) -> None:
-        for step, finding in zip(self.steps, judgement.findings, strict=True):
-            if step.place is Place.IN_PLACE and finding.facts.at_path != "missing":
-                # It has been decided to write into whichever file had the name just now.
-                step.identity = finding.identity
-                # The process may have died in its first barrier. Without this one a crash could
-                # tear the file and its backup alike.
-                secure_slots(self._site, [step], BACKUP)
+def recover(setting: Setting, lock_timeout_s: float) -> None:
+    """Finish or roll back what a dead process left. Takes the lock only if it left anything."""
+    if not is_at_rest(setting, setting.locate()):
+        with Locked(setting.fs, setting.root, lock_timeout_s) as locked:
+            recover_locked(setting, locked)
 
-    def _can_land(self, step: Step, finding: Finding, position: Position) -> bool:
-        if not step.new:
+
+def is_at_rest(setting: Setting, location: Location) -> bool:
+    if has_spare(setting.fs, location) or (location.history and location.history.is_unsettled()):
+        return False
+    # Without the lock a live commit can look like damage, so that is no answer yet.
+    with suppress(RecoveryPending):
+        try:
+            with Store(setting.fs, location.store) as store:
+                ledger = store.read(setting.known)
+                return (ledger is None or ledger.clean) and not store.slot_names()
+        except FileNotFoundError:
             return True
-        if self._site.folders.find(step.parent) is None:
-            return position.can_finish
-        if step.place is Place.IN_PLACE:
-            ready = version_in(look(self._site, step, "").fingerprint) == version_in(step.new)
-            return ready and finding.facts.at_path != "missing"
-        if finding.facts.waiting or finding.facts.captured:
-            suffix = "" if finding.facts.waiting else CAPTURED
-            ready = recognise(step, look(self._site, step, suffix)).fingerprint == step.new
-            return ready or finding.facts.at_path == "new"
-        return position.begun and (position.can_finish or bool(step.old))
-
-    def _end(self, result: Result) -> Result:
-        self._journal.mark_end(result)
-        trust: Trust = "check"
-        if result == "kept":
-            trust = "keep_all"
-        elif result == "aborted" and not self.commit.undoing:
-            trust = "never_left"
-        elif result == "aborted" and any(
-            lacks_original(examine(self._site, step).facts) for step in self.steps
-        ):
-            trust = "keep_all"
-        tidy(self._site, self._unused, "never_left")
-        tidy(self._site, self.steps, trust)
-        secure_siblings(self._site, [*self._unused, *self.steps])
-        return result
+    return False
 
 
-def _check_authority(step: Step, guard: Guard) -> None:
-    try:
-        guard(step.path)
-        if step.spelling:
-            if "/" in step.spelling:
-                raise damaged("a new spelling is a path")
-            guard(step.path.removesuffix(step.name) + step.spelling)
-    except TxCommitError as error:
-        raise RecoveryOutsideAuthority(
-            f"An unfinished commit touches a path that this host may not change: {error}",
-            paths=[step.path],
-        ) from error
+def recover_locked(setting: Setting, locked: Locked) -> None:
+    location = setting.home.locate(locked.root)
+    spare = has_spare(setting.fs, location)
+    if not location.has_store and not spare:
+        _settle_history(locked, location, {})
+        return
+    location = setting.home.place(locked, location)
+    with LockedStore(locked, location.store) as store:
+        ledger = store.read()
+        if ledger is None and (spare or store.slot_names()):
+            _set_up(setting, location, store, None)
+        # What came with a copy is left exactly as it is, until somebody commits or resolves.
+        elif ledger is None or (not ledger.unfinished and store.is_foreign(ledger)):
+            _settle_history(locked, location, {})
+            return
+        recover_store(setting, locked, location, store)
+
+
+def recover_store(
+    setting: Setting,
+    locked: Locked,
+    location: Location,
+    store: LockedStore,
+    how: Resolution | None = None,
+) -> list[str]:
+    """Returns the files that hold what was set aside. `how` is the operator's decision."""
+    fs, journal = setting.fs, store.journal
+    if journal.ledger.unfinished and how is None and store.is_foreign(journal.ledger):
+        raise RecoveryForeign(
+            "This workspace holds an unfinished commit that was made somewhere else, and came "
+            "with a copy. Nothing was changed. See server_status, then resolve it."
+        )
+    spare = read_spare(fs, location)
+    if spare is not None and spare.outlived(journal.ledger):
+        _log_again(location, store, spare)
+    last = None if journal.ledger.clean else journal.ledger.last
+    site = setting.site(locked, store, last.receipt.id if last else _NO_COMMIT)
+    if journal.ledger.unfinished:
+        # It may have died before the way to its store was durable, where a rollback keeps bytes.
+        barrier(fs, Barrier.RECOVER, store.for_barrier())
+    if last is not None:
+        ending, cut_short = Ending(site, last, setting.guard, journal), last.result is None
+        originals = spare.originals if spare and spare.intent.receipt.id == site.commit_id else None
+        complete = not cut_short or originals is None or ending.use_spare(originals)
+        if how is None:
+            result = ending.recover()
+        elif how == "keep":
+            result = ending.keep()
+        else:
+            result = (ending.restore if how == "restore" else ending.finish)(ending.judge())
+        if not complete and result != "committed":
+            site.preserved.keep(site.commit_id, [spare_as_displaced(location)])
+        if cut_short and how is None:
+            paths, kept = [route.step.path for route in ending.routes], site.preserved.kept
+            outcome: Outcome = "committed" if result == "committed" else "not_committed"
+            setting.report(Recovered(site.commit_id, setting.root, outcome, (*paths,), (*kept,)))
+    _clear_the_rest(locked, location, store, site)
+    return list(site.preserved.kept)
+
+
+def _log_again(location: Location, store: LockedStore, spare: Spare) -> None:
+    """The journal was deleted in the middle of this commit."""
+    journal, key = store.journal, spare.intent.receipt.key
+    journal.secure()
+    journal.begin(Kind.INTENT, spare.intent)
+
+    def handles() -> Iterator[Handle]:
+        yield journal.for_barrier()
+        if key is not None and location.keys is not None:
+            yield location.keys.add([key], journal.ledger.checkpoint)
+
+    barrier(store.fs, Barrier.RECOVER, handles())
+    journal.barrier_passed()
+
+
+def _clear_the_rest(locked: Locked, location: Location, store: LockedStore, site: Site) -> None:
+    fs, journal, names = site.fs, store.journal, store.slot_names()
+    if not journal.ledger.clean:
+        journal.secure()
+        journal.secure_name()
+        # The dead process may have set bytes aside, which must not come back among the slots.
+        barrier(fs, Barrier.RECOVER, [fs.open_folder(site.slots, ".")])
+    if has_spare(fs, location):
+        remove_spare(fs, location)
+    outcomes, last = solo_outcomes(fs, site.slots, names), journal.ledger.last
+    if last is not None:
+        outcomes[last.receipt.id] = last.result != "aborted"
+    _settle_history(locked, location, outcomes)
+    # Slots that no record names: their commit never began, or their removal was lost.
+    for name in names:
+        if name.startswith(SOLO_PREFIX):
+            sweep_solo(fs, site.slots, site.slots_path, name, site.preserved)
+        elif store.is_foreign(journal.ledger):
+            # A copy made during a commit may have the originals but not yet their record.
+            site.preserved.keep(_NO_COMMIT, [Displaced(site.slots_path, name, name)])
+        else:
+            remove_tree(fs, site.slots, name)
+    journal.note_clean()
+
+
+def _settle_history(locked: Locked, location: Location, outcomes: dict[str, bool]) -> None:
+    """A state directory that cannot be written must not hold up the files' recovery."""
+    if location.history is not None and location.history.is_unsettled():
+        with suppress(OSError), LockedHistory(location.history, locked) as history:
+            history.settle(outcomes)

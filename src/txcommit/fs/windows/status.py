@@ -60,6 +60,10 @@ def basic(handle: Handle) -> Basic:
     return Basic(*_BASIC_LAYOUT.unpack(nt.query(handle, _BASIC, _BASIC_LAYOUT.size)))
 
 
+def birth_ns(handle: Handle) -> int:
+    return max(0, basic(handle).created - _UNIX_EPOCH_TICKS) * 100
+
+
 def set_basic(handle: Handle, fields: Basic) -> None:
     with nt.reopened(handle, nt.WRITE_ATTRIBUTES) as own:
         nt.change(own, _BASIC, _BASIC_LAYOUT.pack(*fields))

@@ -29,6 +29,8 @@ _PASSED_ON = (
     | stat.FILE_ATTRIBUTE_NOT_CONTENT_INDEXED
 )
 
+_ACCESS_DENIED, _ALREADY_EXISTS = 5, 183
+
 
 def _open(folder: Handle, name: str, access: int, *, is_folder: bool) -> Handle:
     with_tag = nt.open_entry(folder, name, access)
@@ -179,6 +181,25 @@ class WindowsFileSystem:
             return True
         return False
 
+    def take_lease(self, file: Handle) -> bool:
+        return False
+
+    def end_lease(self, file: Handle) -> bool:
+        return False
+
+    def read_mark(self, path: str) -> bytes | None:
+        return None
+
+    def write_mark(self, folder: Handle, data: bytes) -> None:
+        raise OSError(errno.ENOTSUP, "Folders take no marks here")
+
+    def birth_ns(self, folder: Handle, name: str) -> int:
+        try:
+            with nt.closing(nt.open_object(folder, "" if name == "." else name, 0)) as entry:
+                return status.birth_ns(entry)
+        except FileNotFoundError:
+            return 0
+
     def may_write(self, folder: Handle) -> bool:
         return entries.may_write(folder)
 
@@ -314,9 +335,29 @@ class WindowsFileSystem:
             return False
         return True
 
+    def lock_folder(self, folder: Handle, path: str) -> Handle | None:
+        # LockFileEx takes no folder. A named object lasts just as long as a handle to it does.
+        volume, number = status.numbers(folder)
+        create = nt.kernel32.CreateMutexW
+        create.restype = ctypes.c_void_p
+        lock: int | None = create(None, False, f"Global\\txcommit-{volume:x}-{number:x}")
+        error = ctypes.get_last_error()
+        if lock and error == _ALREADY_EXISTS:
+            nt.close(lock)
+            return None
+        if not lock and error != _ACCESS_DENIED:  # Then it is another user's.
+            raise nt.error_for(error, path)
+        return lock
+
     def unlock(self, file: Handle) -> None:
         # It fails, harmlessly, where the handle holds no lock.
         nt.kernel32.UnlockFileEx(ctypes.c_void_p(file), 0, 1, 0, _lock_range())
+
+    def handle_limit(self) -> int:
+        return 1 << 24
+
+    def user(self) -> int:
+        return 0  # As in every `Stat` here.
 
     def now_ns(self) -> int:
         return time.time_ns()

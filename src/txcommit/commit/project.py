@@ -1,0 +1,366 @@
+"""Which project a folder is, and where its store, keys and history are.
+
+A project's id is in a mark on its folder, so it follows a rename and never passes to a later
+folder at the same path. The mark names the folder that it was made for, so a copy of it is void.
+Where a volume takes no marks, the id comes from the folder's identity, or else from the journal.
+
+    <state>/projects/<id>/mark      a copy of the mark, written once all else is durable
+                          key-log   see `journal.keys`
+                          history/  see `history.store`
+                          spare     see `spare`
+                          store/    see `store`
+
+Slots must be on the workspace's mount. Where the state directory is not, the store is
+`.git/txcommit` or `.hg/txcommit`, or failing those `.txcommit`.
+"""
+
+import errno
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from stat import S_ISDIR
+
+from msgspec import Struct, structs
+from xxhash import xxh3_64_hexdigest
+
+from txcommit.commit.store import LockedStore, Store
+from txcommit.disk.ancestors import private_ancestors
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.files import (
+    Closing,
+    list_path,
+    open_private_folder,
+    open_private_path,
+    read_file,
+    split_absolute,
+    state_errors,
+    write_private,
+)
+from txcommit.disk.folders import GONE
+from txcommit.disk.identity import FolderIdentity, identify, is_same, keeps_identities
+from txcommit.disk.lock import Locked
+from txcommit.errors import RecoveryPending, TxCommitError
+from txcommit.fs import FileSystem, Handle
+from txcommit.history.store import History
+from txcommit.journal.file import Image
+from txcommit.journal.keys import KeyLog
+from txcommit.journal.ledger import Ledger
+from txcommit.journal.records import Token, seal, unseal
+from txcommit.models import HistoryLimits
+
+IN_TREE = ".txcommit"
+PROJECTS, MARK, STORE, HISTORY = "projects", "mark", "store", "history"
+_NO_ID = "0" * 16
+_CHECKOUTS = (".git", ".hg")
+_NO_MARKS = frozenset({errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EPERM, errno.EACCES})
+_INSIDE = (IN_TREE, *(f"{each}/txcommit" for each in _CHECKOUTS))
+
+
+class Mark(Struct, array_like=True):
+    id: Token
+    folder: FolderIdentity
+    checkout_ns: int
+    """When the folder's `.git` or `.hg` was made, which tells a fresh clone into it."""
+    store: bytes
+    """Absolute, or from the folder. Empty until the first one is made."""
+
+
+class Location(Struct, frozen=True):
+    """Where a workspace's records are, or will be."""
+
+    store: str
+    history: History | None = None
+    keys: KeyLog | None = None
+    folder: str = ""
+    """The project's, in the state directory."""
+    id: str = ""
+    has_store: bool = False
+    registered: bool = True
+    lost: bool = False
+    """It had a journal, and nothing is left that knows its keys."""
+
+    @property
+    def exposed(self) -> bool:
+        """Whether `git clean` would take the store."""
+        return self.store.endswith(f"/{IN_TREE}")
+
+
+def path_id(path: str) -> str:
+    return xxh3_64_hexdigest(os.fsencode(path))
+
+
+def decode_mark(data: bytes | None) -> Mark | None:
+    with suppress(RecoveryPending):
+        mark = unseal(data or b"", Mark)
+        store = os.fsdecode(mark.store)
+        in_state = store.endswith(f"/{PROJECTS}/{mark.id}/{STORE}") and "\0" not in store
+        if in_state or store in ("", *_INSIDE):
+            return mark
+    return None
+
+
+def recorded_mark(fs: FileSystem, folder: str) -> Mark | None:
+    with suppress(OSError), Closing(fs, fs.open_path(folder)) as handle:
+        return decode_mark(read_file(fs, handle, MARK))
+    return None
+
+
+def pass_mark_on(fs: FileSystem, source: Handle, path: str, target: Handle, to_path: str) -> None:
+    """A project that an enclosing workspace moves is made anew, and is still that project."""
+    mark = decode_mark(fs.read_mark(path))
+    if mark is not None and is_same(fs, mark.folder, source, path):
+        with suppress(PermissionError):
+            moved = structs.replace(mark, folder=identify(fs, target, to_path))
+            fs.write_mark(target, b"".join(seal(moved)))
+
+
+def may_have_a_store(fs: FileSystem, path: str) -> bool:
+    """Quickly: False only for a folder that was never a workspace."""
+    data = fs.read_mark(path)
+    names = _INSIDE if data is None else _INSIDE[:1]
+    return bool(data) or any(is_there(fs, f"{path.rstrip('/')}/{name}") for name in names)
+
+
+def peek(fs: FileSystem, store: str, known: Image | None = None) -> Ledger | None:
+    """Without the lock. None also for a record that cannot be read."""
+    with suppress(OSError, TxCommitError), Store(fs, store) as found:
+        return found.read(known)
+    return None
+
+
+def is_beside(fs: FileSystem, state_dir: str, root: Handle, owner: int) -> bool:
+    """Whether slots can lie in the state directory. Root's must not lie in another user's."""
+    with Closing(fs, open_private_path(fs, state_dir)) as state:
+        trusted = fs.user() != 0 or fs.fstat(state).st_uid == owner
+        return trusted and fs.mount(state) == fs.mount(root)
+
+
+class Project:
+    def __init__(
+        self,
+        fs: FileSystem,
+        root: str,
+        state_dir: str,
+        limits: HistoryLimits | None,
+        on_registered: Callable[[], object] = int,
+    ) -> None:
+        self._on_registered = on_registered
+        self._fs = fs
+        self._root = root
+        self._prefix = root.rstrip("/") + "/"
+        self._state = state_dir
+        self._limits = limits
+        self._known: tuple[object, Location] | None = None
+
+    def locate(self, root: Handle) -> Location:
+        """Changes nothing. A host that has been here before only tests what it knows."""
+        fs, known = self._fs, self._known
+        data = fs.read_mark(self._root)
+        signs = data, fs.identity(root), self._checkout_ns(root)
+        if known is not None and known[0] == signs:
+            location = known[1]
+            if fs.exists(f"{location.folder}/{MARK}") and fs.exists(location.store):
+                return location
+        mark = self._valid_mark(root, data)
+        stores = self._stores(mark)
+        project_id = mark.id if mark else self._unmarked_id(root, stores)
+        location = self._location(root, project_id, mark, stores)
+        # An id that comes from the journal can change with no sign on the folder.
+        if location.registered and (mark or keeps_identities(fs, root)):
+            self._known = signs, location
+        return location
+
+    def _checkout_ns(self, root: Handle) -> int:
+        return self._fs.birth_ns(root, _CHECKOUTS[0]) or self._fs.birth_ns(root, _CHECKOUTS[1])
+
+    def _valid_mark(self, root: Handle, data: bytes | None) -> Mark | None:
+        fs, mark = self._fs, decode_mark(data)
+        if mark is None or not is_same(fs, mark.folder, root, self._root):
+            return None
+        former = os.fsdecode(mark.folder.path)
+        if former != self._root and "\0" not in former and fs.read_mark(former) == data:
+            # A snapshot of a volume has the same inodes, and leaves the original where it was.
+            with suppress(OSError), Closing(fs, fs.open_path(former)) as original:
+                if fs.fstat(original).st_dev != fs.fstat(root).st_dev:
+                    return None
+        checkout_ns = self._checkout_ns(root)
+        if checkout_ns in (0, mark.checkout_ns):
+            return mark
+        # A clone starts in an empty folder, and `git init` among older files.
+        older = (0 < fs.birth_ns(root, name) < checkout_ns for name in fs.list_folder(root))
+        return mark if any(older) else None
+
+    def _absolute(self, mark: Mark) -> str:
+        store = os.fsdecode(mark.store)
+        return self._prefix + store if store in _INSIDE else store
+
+    def _stores(self, mark: Mark | None) -> list[str]:
+        """Those that exist. Hosts that cannot see each other's state directories make two."""
+        places = [self._prefix + name for name in _INSIDE]
+        if mark is not None:
+            places = [self._absolute(mark), *places, f"{self._folder(mark.id)}/{STORE}"]
+        found = [path for path in dict.fromkeys(places) if path and is_there(self._fs, path)]
+        if len(found) > 1:
+            found.sort(key=lambda path: not ((it := peek(self._fs, path)) and it.unfinished))
+        return found
+
+    def _unmarked_id(self, root: Handle, stores: list[str]) -> str:
+        fs = self._fs
+        if keeps_identities(fs, root):
+            birth_ns = fs.birth_ns(root, ".")
+            return path_id(f"{fs.identity(root)} {birth_ns} {self._checkout_ns(root)}")
+        with suppress(IndexError, OSError, TxCommitError), Store(fs, stores[0]) as store:
+            if (ledger := store.read()) and not store.is_foreign(ledger):
+                return ledger.checkpoint.journal_id
+        return _NO_ID
+
+    def _folder(self, project_id: str) -> str:
+        return f"{self._state}/{PROJECTS}/{project_id}"
+
+    def _location(
+        self, root: Handle, project_id: str, mark: Mark | None, stores: list[str]
+    ) -> Location:
+        fs, folder = self._fs, self._folder(project_id)
+        recorded = recorded_mark(fs, folder)
+        store = stores[0] if stores else self._prefix + IN_TREE
+        current = self._mark(root, project_id, store)
+        registered = bool(stores) and recorded == current and mark in (None, current)
+        history = History(fs, f"{folder}/{HISTORY}", self._limits)
+        if recorded is None:
+            history = self._history_by_path(root, stores) or history
+        lost = bool(mark and mark.store) and not stores and recorded is None
+        keys = KeyLog(fs, folder)
+        return Location(store, history, keys, folder, project_id, bool(stores), registered, lost)
+
+    def _mark(self, root: Handle, project_id: str, store: str) -> Mark:
+        inside = store.removeprefix(self._prefix)
+        name = os.fsencode(inside if inside in _INSIDE else store)
+        return Mark(project_id, identify(self._fs, root, self._root), self._checkout_ns(root), name)
+
+    def _history_by_path(self, root: Handle, stores: list[str]) -> History | None:
+        """The first release named a history after the path, which the project may have left."""
+        fs, top = self._fs, f"{self._state}/{HISTORY}"
+        if not is_there(fs, top):
+            return None
+        lasting = keeps_identities(fs, root)
+        is_ours = partial(_is_same_inode, fs.identity(root), lasting)
+        for name in [path_id(self._root), *(list_path(fs, top) if stores and lasting else ())]:
+            history = History(fs, f"{top}/{name}", self._limits, is_ours)
+            index = history.index()
+            if any(each[1] for each in history.headings([*index.pending, *reversed(index.packs)])):
+                return history
+        return None
+
+    def place(self, locked: Locked, location: Location) -> Location:
+        """Choose where a project that has no store gets one."""
+        if location.has_store:
+            return location
+        store = self._best_store(locked.root, self._claim(locked.root, location))
+        return structs.replace(self.locate(locked.root), store=store)
+
+    def _claim(self, root: Handle, location: Location) -> Mark | None:
+        """The folder's mark, which is made if need be. None where it takes none."""
+        fs = self._fs
+        if mark := self._valid_mark(root, fs.read_mark(self._root)):
+            return mark
+        project_id = location.id if is_there(fs, location.folder) else fs.token()
+        try:
+            fs.write_mark(root, b"".join(seal(self._mark(root, project_id, ""))))
+        except OSError as error:
+            if error.errno not in _NO_MARKS:
+                raise
+        return self._valid_mark(root, fs.read_mark(self._root))
+
+    def _best_store(self, root: Handle, mark: Mark | None) -> str:
+        fs = self._fs
+        # Without a mark, a host with another state directory could not find the store there.
+        if mark and not self._state.startswith(self._prefix):
+            with state_errors(self._state):
+                if is_beside(fs, self._state, root, fs.fstat(root).st_uid):
+                    return f"{self._folder(mark.id)}/{STORE}"
+        for name, store in zip(_CHECKOUTS, _INSIDE[1:], strict=True):
+            if (stat := fs.stat(root, name)) and S_ISDIR(stat.st_mode):
+                with suppress(PermissionError), Closing(fs, fs.open_folder(root, name)) as folder:
+                    if fs.may_write(folder) and fs.mount(folder) == fs.mount(root):
+                        return self._prefix + store
+        return self._prefix + IN_TREE
+
+    def register(self, locked: Locked, location: Location, store: LockedStore) -> Location:
+        """Tie the project to its clean store, durably. Each part can be done again."""
+        fs, root = self._fs, locked.root
+        mark = self._claim(root, location)
+        project_id = mark.id if mark else self._unmarked_id(root, [store.path])
+        path = self._folder(project_id)
+        with state_errors(self._state), Closing(fs, open_private_path(fs, path)) as folder:
+            self._take_over(location, store, folder, path)
+            if mark is not None:
+                if location.exposed and self._absolute(mark) != store.path:
+                    self._move_out(root, mark, store)
+                self._write_mark(root, project_id, store.path)
+            with suppress(FileNotFoundError):
+                fs.remove(folder, MARK)
+            write_private(fs, folder, MARK, *seal(self._mark(root, project_id, store.path)))
+            barrier(fs, Barrier.REGISTER, (fs.open_file(folder, name) for name in [MARK]))
+        with suppress(OSError):
+            self._on_registered()
+        return self.locate(root)
+
+    def _take_over(self, old: Location, store: LockedStore, folder: Handle, path: str) -> None:
+        """Fill the project's folder with the keys and the history that it had before."""
+        fs, ledger, history = self._fs, store.journal.ledger, old.history
+        assert history is not None
+        keys: list[bytes] = []
+        if recorded_mark(fs, path) is None:
+            moved_out = [each.receipt.key or b"" for it in store.receipts(ledger) for each in it]
+            keys = [*history.keyed(), *moved_out, *ledger.keys]
+        with Closing(fs, open_private_folder(fs, folder, HISTORY)) as packs:
+
+            def handles() -> Iterator[Handle]:
+                yield KeyLog(fs, path).add(keys, None)
+                yield from private_ancestors(fs, f"{path}/{HISTORY}")
+
+            barrier(fs, Barrier.REGISTER, handles())
+            if history.path.startswith(f"{self._state}/{HISTORY}/"):
+                history.move_to(packs)
+                barrier(fs, Barrier.REGISTER, [fs.open_folder(packs, ".")])
+
+    def _move_out(self, root: Handle, mark: Mark, store: LockedStore) -> None:
+        """The first release kept every store in `.txcommit`."""
+        fs, target = self._fs, self._best_store(root, mark)
+        if is_there(fs, target):
+            return
+        self._write_mark(root, mark.id, target)
+        above, name = split_absolute(target)
+        with Closing(fs, fs.open_path(above)) as folder:
+            try:
+                fs.rename(root, IN_TREE, folder, name)
+            except OSError as error:
+                if error.errno != errno.EXDEV:  # It is in a lower layer of overlayfs.
+                    raise
+            else:
+                store.path = target
+
+    def _write_mark(self, root: Handle, project_id: str, store: str) -> None:
+        self._fs.write_mark(root, b"".join(seal(self._mark(root, project_id, store))))
+        barrier(self._fs, Barrier.REGISTER, [self._fs.open_folder(root, ".")])
+
+
+def is_there(fs: FileSystem, path: str) -> bool:
+    """Also for a store that this user may not look at, which is not absent."""
+    if not fs.exists(path):
+        return False
+    try:
+        above, name = split_absolute(path)
+        with Closing(fs, fs.open_path(above)) as folder:
+            return fs.stat(folder, name) is not None
+    except PermissionError:
+        return f"/{PROJECTS}/" in path and path.endswith(STORE)
+    except OSError as error:
+        if error.errno in GONE:
+            return False
+        raise
+
+
+def _is_same_inode(identity: str, lasting: bool, recorded: str) -> bool:
+    return recorded == identity or not lasting

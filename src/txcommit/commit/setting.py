@@ -1,0 +1,72 @@
+"""What a host gives the engine, and recovery, to work on one workspace."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from txcommit.commit.preserved import Preserved
+from txcommit.commit.project import Location
+from txcommit.commit.recorders import Witness
+from txcommit.commit.step import Site
+from txcommit.commit.store import PRESERVED, SLOTS, LockedStore, Store
+from txcommit.disk.files import Closing
+from txcommit.disk.folders import Folders, open_root
+from txcommit.disk.lock import Locked
+from txcommit.fs import FileSystem, Handle
+from txcommit.history.store import NO_CHANGE_PREFIX, History
+from txcommit.journal.file import Image
+from txcommit.models import Recovered
+
+LOCK_TIMEOUT_S = 10.0
+BUSY_TIMEOUT_S = 0.5
+
+
+class Home(Protocol):
+    """Where the workspace's records are. `Project` says what each method does."""
+
+    def locate(self, root: Handle) -> Location: ...
+    def place(self, locked: Locked, location: Location) -> Location: ...
+    def register(self, locked: Locked, location: Location, store: LockedStore) -> Location: ...
+
+
+class Setting(Struct):
+    fs: FileSystem
+    root: str
+    state_dir: str
+    home: Home
+    witness: Witness
+    guard: Callable[[str], None]
+    """Raises unless this host may change the path, which comes from a record."""
+    report: Callable[[Recovered], None]
+    lock_s: float
+    preserved_path: str = ""
+    """By default, in the store."""
+    known: Image | None = None
+    """The journal as this host last left it, which spares parsing it again."""
+
+    def locate(self) -> Location:
+        with Closing(self.fs, open_root(self.fs, self.root)) as root:
+            return self.home.locate(root)
+
+    def history(self) -> History:
+        history = self.locate().history
+        assert history is not None
+        return history
+
+    def can_undo(self, commit_id: str) -> bool:
+        return commit_id.startswith(NO_CHANGE_PREFIX) or self.history().can_undo(commit_id)
+
+    def preserved(self, store_path: str) -> Preserved:
+        return Preserved(self.fs, self.preserved_path or f"{store_path}/{PRESERVED}")
+
+    def site(self, folders: Folders, store: Store, commit_id: str) -> Site:
+        slots = store.slots() if isinstance(store, LockedStore) else store.find_slots()
+        return Site(
+            self.fs,
+            folders,
+            store.folder if slots is None else slots,
+            f"{store.path}/{SLOTS}",
+            self.preserved(store.path),
+            commit_id,
+        )

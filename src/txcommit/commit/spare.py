@@ -1,0 +1,130 @@
+"""A second copy of a commit's intent and originals, for when its slots are in the user's folders.
+
+`git clean` takes such slots, and people run it right after a failure. The spare is a history pack
+in the state directory, and lasts from the first barrier until the commit has ended.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec import Raw, Struct, structs
+
+from txcommit.commit.preserved import Displaced
+from txcommit.commit.project import Location
+from txcommit.commit.routes.route import Route, secure_slots
+from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, Site
+from txcommit.commit.write_slots import SlotWriter
+from txcommit.disk.barrier import Barrier, barrier
+from txcommit.disk.files import Closing, remove_tree, state_errors, write_parts
+from txcommit.disk.fingerprint import of_entry, walk_entry
+from txcommit.errors import RecoveryCorrupt
+from txcommit.fs import FileSystem
+from txcommit.history.packs import Heading, PackReader, encode_pack
+from txcommit.journal.ledger import Ledger
+from txcommit.journal.records import Intent, Place
+from txcommit.plan import Entry, FileChange, Plan, Summary, split
+
+SPARE = "spare"
+
+
+class Spare(Struct):
+    journal_id: str
+    intent: Intent
+    originals: dict[str, Entry]
+
+    def outlived(self, ledger: Ledger | None) -> bool:
+        """Whether its journal has been deleted, and this one does not yet know its commit."""
+        if ledger is None:
+            return True
+        known = ledger.last is not None and ledger.last.receipt.id == self.intent.receipt.id
+        return not (known or ledger.unfinished or ledger.checkpoint.journal_id == self.journal_id)
+
+
+def spare_as_displaced(location: Location) -> Displaced:
+    return Displaced(location.folder, SPARE, SPARE)
+
+
+def needs_spare(location: Location, routes: Sequence[Route]) -> bool:
+    if not location.folder or not routes:
+        return False
+    return location.exposed or any(route.beside and route.step.old for route in routes)
+
+
+def write_spare(
+    site: Site, location: Location, journal_id: str, intent: Intent, plan: Plan
+) -> None:
+    fs, originals = site.fs, Summary([], [], [])
+    for change in plan.changes:
+        for path, entry in walk_entry(change.path, change.old):
+            if entry.kind == "folder":
+                originals.folders_deleted.append((path, entry.mode or 0))
+            elif entry.size < 0:  # A file that is too large to load is too large to copy.
+                originals.files.append(FileChange(path, "deleted", entry, None))
+    heading = Heading(intent.receipt, journal_id=journal_id, steps=bytes(intent.steps))
+    parts = encode_pack(heading, originals, site.folders)
+    with state_errors(location.folder), Closing(fs, fs.open_path(location.folder)) as folder:
+        remove_tree(fs, folder, SPARE)
+        site.unsynced.append(file := fs.create_file(folder, SPARE, 0o600))
+        write_parts(fs, file, parts)
+        site.written(fs.open_folder(folder, "."))
+
+
+def has_spare(fs: FileSystem, location: Location) -> bool:
+    if location.folder and fs.exists(f"{location.folder}/{SPARE}"):
+        with suppress(OSError), Closing(fs, fs.open_path(location.folder)) as folder:
+            return fs.stat(folder, SPARE) is not None
+    return False
+
+
+def remove_spare(fs: FileSystem, location: Location) -> None:
+    with Closing(fs, fs.open_path(location.folder)) as folder:
+        remove_tree(fs, folder, SPARE)
+        barrier(fs, Barrier.CLEAN_UP, [fs.open_folder(folder, ".")])
+
+
+def read_spare(fs: FileSystem, location: Location) -> Spare | None:
+    """None also for one that a crash tore before it counted."""
+    if not has_spare(fs, location):
+        return None
+    with (
+        suppress(RecoveryCorrupt),
+        Closing(fs, fs.open_path(location.folder)) as folder,
+        Closing(fs, fs.open_file(folder, SPARE)) as file,
+    ):
+        reader = PackReader(fs, file)
+        intent = Intent(reader.heading.receipt, Raw(reader.heading.steps))
+        return Spare(reader.heading.journal_id, intent, _as_trees(reader.summary()))
+    return None
+
+
+def _as_trees(originals: Summary) -> dict[str, Entry]:
+    children: dict[str, dict[str, Entry]] = {path: {} for path, _ in originals.folders_deleted}
+    flat = {file.path: file.old for file in originals.files if file.old}
+    for path, mode in originals.folders_deleted:
+        flat[path] = Entry("folder", mode, children=children[path])
+    for path, entry in flat.items():
+        parent, name = split(path)
+        flat[path] = structs.replace(entry, metadata=originals.metadata.get(path))
+        children.get(parent, {})[name] = flat[path]
+    return flat
+
+
+def can_rebuild(routes: Sequence[Route], originals: dict[str, Entry]) -> list[Route]:
+    whole = [it for it in routes if of_entry(originals.get(it.step.path)) == it.step.old]
+    return [route for route in whole if route.find_slot_folder() is not None]
+
+
+def rebuild_originals(site: Site, whole: Sequence[Route], originals: dict[str, Entry]) -> None:
+    """Put these steps' originals back beside their slots."""
+    fs, writer = site.fs, SlotWriter(site, {}, str)
+    try:
+        for route in whole:
+            remove_tree(fs, route.slot_folder(), route.slot + REBUILDING)
+            writer.fill(route, originals[route.step.path], REBUILDING)
+        barrier(fs, Barrier.BACKUP, site.take_unsynced())
+    finally:
+        site.close_handles()
+    for route in whole:
+        name = route.slot + (BACKUP if route.step.place is Place.IN_PLACE else MOVED_OUT)
+        fs.replace(route.slot_folder(), route.slot + REBUILDING, route.slot_folder(), name)
+    secure_slots(Barrier.BACKUP, whole, REBUILDING)
