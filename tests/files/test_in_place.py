@@ -86,5 +86,5 @@ def test_recovery_asks_before_it_writes_into_a_file_that_was_made_anew(root, sta
     ):
         (entry,) = host.server_status().recovery
         assert (entry.code, tree_of(root)) == ("RecoveryConflict", {"f": b"theirs", "z": b"old"})
-        (kept,) = host.resolve(entry.id, "restore")
-        assert (tree_of(root), Path(kept).read_bytes()) == ({"f": b"old", "z": b"old"}, b"theirs")
+        kept = {Path(path).read_bytes() for path in host.resolve(entry.id, "restore")}
+        assert (tree_of(root), kept) == ({"f": b"old", "z": b"old"}, {b"theirs", b"new"})

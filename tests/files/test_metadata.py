@@ -160,7 +160,8 @@ class TestSeveralUsers:
         plant(folder, {"a": b"", "b": b""})
         with acting_as(0):
             self.commit(folder, "root")
-        assert {path.lstat().st_uid for path in folder.parent.rglob("*")} == {ORDINARY}
+        roots = [path for path in folder.parent.rglob("*") if path.lstat().st_uid != ORDINARY]
+        assert [path.suffix for path in roots] == [".pack"], "only what holds content stays root's"
         self.commit(folder, "owner")
         assert tree_of(folder) == {"a": b"owner saved", "b": b"owner"}
 

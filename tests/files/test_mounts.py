@@ -118,20 +118,52 @@ def test_status_covers_a_mount_inside_the_workspace(root, tmp_path, host, worksp
     assert volumes[str(root / "m")] == "fuse"
 
 
-def test_a_folder_from_a_lower_layer_is_refused_with_a_way_round(tmp_path):
-    plant(tmp_path, {"lower/project/d/f": b"old", "lower/project/a": b"old"})
-    for name in ("upper", "work", "merged"):
-        (tmp_path / name).mkdir()
-    layers = ",".join(f"{name}dir={tmp_path / name}" for name in ("lower", "upper", "work"))
-    options, root = f"{layers},redirect_dir=off", tmp_path / "merged/project"
-    with mounted("mount", "-t", "overlay", "-o", options, "none", tmp_path / "merged"):
-        tx = txcommit.transaction(root)
-        tx.write("a", "new")
-        tx.move("d", "n")
-        with pytest.raises(txcommit.IoError, match="one by one") as caught:
-            tx.commit()
-        assert (caught.value.action, tree_of(root)) == ("fix_edit", {"d/f": b"old", "a": b"old"})
-        tx.undo()
-        tx.move("d/f", "n/f")
-        tx.commit()
-        assert (root / "n/f").read_bytes() == b"old"
+def overlay(tmp_path, upper=None):
+    upper = upper or tmp_path
+    for folder in (upper / "upper", upper / "work", tmp_path / "merged"):
+        folder.mkdir(exist_ok=True)
+    layers = f"lowerdir={tmp_path}/lower,upperdir={upper}/upper,workdir={upper}/work"
+    options = f"{layers},redirect_dir=off,xino=off"
+    return mounted("mount", "-t", "overlay", "-o", options, "none", tmp_path / "merged")
+
+
+IMAGE = {"a": b"old", "d/f": b"old f\n", "d/e/g": b"old g", "k/only": b"1\n"}
+FOLDER_EDITS = {
+    "move": ("tx.move('d', 'n')", {"n/f": IMAGE["d/f"], "n/e/g": IMAGE["d/e/g"]}, "d/"),
+    "delete": ("tx.delete('d')", {}, "d/"),
+    "to a file": ("tx.delete('d'); tx.write('d', 'file')", {"d": b"file"}, "d/"),
+    "over another": ("tx.delete('d'); tx.move('k', 'd')", {"d/only": b"1\n"}, ("d/", "k/")),
+    "last file": (r"tx.apply_patch('--- a/k/only\n+++ /dev/null\n@@ -1 +0,0 @@\n-1\n')", {}, "k/"),
+}
+
+
+@pytest.mark.parametrize("state_in_overlay", [False, True])
+@pytest.mark.parametrize("edit", FOLDER_EDITS)
+def test_a_folder_of_a_containers_image_changes_and_comes_back(tmp_path, edit, state_in_overlay):
+    plant(tmp_path / "lower/project", IMAGE)
+    (tmp_path / "lower/project/d/e").chmod(0o750)
+    staging, added, gone = FOLDER_EDITS[edit]
+    root, state = tmp_path / "merged/project", tmp_path / ("merged/s" if state_in_overlay else "s")
+    with overlay(tmp_path), txcommit.Host([root], state_dir=state) as host:
+        tx = host.open(root).begin()
+        exec(staging, {"tx": tx})
+        receipt = tx.commit()
+        assert tree_of(root) == {p: it for p, it in IMAGE.items() if not p.startswith(gone)} | added
+        host.open(root).revert(receipt.id).commit()
+        assert (tree_of(root), mode_of(root / "d/e")) == (IMAGE, 0o750)
+        assert host.server_status(detail="full").preserved == ()
+
+
+@pytest.mark.parametrize("at", [("rename", 1), ("rename", 2), ("remove_folder", 2), ("rename", 3)])
+def test_a_crash_on_overlayfs_is_recovered_after_a_remount(tmp_path, state, at):
+    plant(tmp_path / "lower/project", IMAGE)
+    root = tmp_path / "merged/project"
+    # With its layers on two file systems, a folder has a new number at each mount.
+    with mount_of("tmpfs", tmp_path / "source", tmp_path / "other"):
+        with overlay(tmp_path, tmp_path / "other"):
+            crash(root, state, "tx.write('a', 'new'); tx.move('d', 'n')", at=at)
+            assert tree_of(root) != IMAGE
+        with overlay(tmp_path, tmp_path / "other"):
+            tree_of(tmp_path / "merged")
+            assert txcommit.Host([root]).server_status().recovery == ()
+            assert tree_of(root) == IMAGE

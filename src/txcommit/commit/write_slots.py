@@ -172,8 +172,8 @@ class SlotWriter:
         self, route: Route, entry: Entry, parent: Handle, name: str, path: str
     ) -> _Built:
         fs, folders = self._fs, self._site.folders
-        # Private until it has its origin's permissions. Without one, it is its folder's to give.
-        mode, private = entry.mode, entry.origin or entry.metadata
+        # In sight, it is private until it has its permissions. Without any, its folder gives them.
+        mode, private = entry.mode, route.beside and (entry.origin or entry.metadata)
         fs.make_folder(parent, name, 0o777 if mode is None else 0o700 if private else mode | 0o700)
         with Closing(fs, fs.open_folder(parent, name)) as folder:
             if entry.origin is not None:

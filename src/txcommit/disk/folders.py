@@ -134,8 +134,9 @@ class Folders:
 
     def _renumbers(self, folder: Handle, path: str) -> bool:
         """Whether the volume gives one folder a new number at each look."""
+        number = self.fs.fstat(folder).st_ino
         with Closing(self.fs, self.fs.open_path(self.absolute(path))) as again:
-            return self.fs.fstat(again).st_ino != self.fs.fstat(folder).st_ino
+            return self.fs.fstat(again).st_ino != number
 
     def absolute(self, path: str) -> str:
         return f"{self.root_path.rstrip('/')}/{path}" if path else self.root_path

@@ -289,6 +289,11 @@ class LinuxFileSystem(PosixFileSystem):
         if not (honest and _rename_with(_RENAME_NOREPLACE, folder, name, to_folder, to_name)):
             super().rename(folder, name, to_folder, to_name)
 
+    def _rename_if_vacant(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
+        # The kernel refuses a name that it can see, and the driver may honour the flag too.
+        if not _rename_with(_RENAME_NOREPLACE, folder, name, to_folder, to_name):
+            super()._rename_if_vacant(folder, name, to_folder, to_name)
+
     def exchange(self, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
         # inotify reports two moves, in the order of the arguments. This way round, a watcher's
         # last news of `to_name` is that a file arrived there, not that one left.

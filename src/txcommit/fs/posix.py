@@ -288,6 +288,9 @@ class PosixFileSystem:
                 os.fchmod(target, mode)
         except OSError as error:
             raise as_refusal(error) from None
+        found = os.fstat(target)
+        if (found.st_uid, found.st_gid, found.st_mode & 0o777) != (*metadata[:2], mode & 0o777):
+            raise OSError(errno.EPERM, "The file system did not keep the owner or the mode")
 
     def _set_attributes(self, target: Handle, attributes: dict[bytes, bytes]) -> bool:
         """Give it just this ACL, and these extended attributes. True if any was touched."""

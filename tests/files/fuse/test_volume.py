@@ -1,7 +1,7 @@
 """The volume tells each lie when asked to, and only then."""
 
+import ctypes
 import os
-from contextlib import suppress
 
 import pytest
 
@@ -27,6 +27,9 @@ def test_an_honest_volume_passes_everything_through(tmp_path):
     assert not os.path.ismount(point)
 
 
+RENAME_NOREPLACE = 1
+
+
 @pytest.mark.parametrize("lie", [None, *LIES])
 def test_each_lie_is_told_alone(tmp_path, lie):
     fs, disk = native(), tmp_path / "disk"
@@ -35,8 +38,8 @@ def test_each_lie_is_told_alone(tmp_path, lie):
     with lying_volume(*mount, raced="r") as point:
         folder = fs.open_path(str(point))
         fs.exchange(folder, "a", folder, "b")
-        with suppress(FileExistsError):
-            fs.rename(folder, "c", folder, "r")
+        # Not through the seam, which does not trust the flag here.
+        ctypes.CDLL(None).renameat2(folder, b"c", folder, b"r", RENAME_NOREPLACE)
         fs.close(folder)
         os.link(point / "d", point / "e")
         (point / "d").chmod(0o701)
