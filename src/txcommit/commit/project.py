@@ -223,7 +223,8 @@ class Project:
     ) -> Location:
         fs, folder = self._fs, self._folder(project_id)
         recorded = recorded_mark(fs, folder)
-        store = stores[0] if stores else self._prefix + IN_TREE
+        former = self._absolute(mark) if mark else ""
+        store = stores[0] if stores else former or self._prefix + IN_TREE
         current = self._mark(root, project_id, store)
         registered = bool(stores) and recorded == current and mark in (None, current)
         history = History(fs, f"{folder}/{HISTORY}", self._limits)

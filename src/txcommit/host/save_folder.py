@@ -36,9 +36,7 @@ from txcommit.disk.files import (
     list_path,
     open_private_path,
     read_file,
-    remove_tree,
     state_errors,
-    write_private,
 )
 from txcommit.disk.lock import Locked
 from txcommit.errors import RecoveryConflict, RecoveryPending, TxCommitError
@@ -100,8 +98,13 @@ class SaveStore:
         fs, record = self._fs, OwnerRecord(_NO_ID, 0, os.fsencode(self._root), _NO_ID)
         try:
             with Closing(fs, open_private_path(fs, self._markers)) as folder:
-                remove_tree(fs, folder, self._marker)
-                write_private(fs, folder, self._marker, *seal(record))
+                # Over the old one, which a crash must not find missing.
+                try:
+                    marker = create_private(fs, folder, self._marker)
+                except FileExistsError:
+                    marker = fs.open_file(folder, self._marker, write=True)
+                with Closing(fs, marker):
+                    fs.write(marker, b"".join(seal(record)))
             self._marked = True
         except OSError:
             if not self._beside:
