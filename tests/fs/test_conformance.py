@@ -3,7 +3,7 @@
 import errno
 import stat
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -18,6 +18,7 @@ PLATFORMS = {
     "windows": WINDOWS,
     "no-exchange": Platform(frozenset({"exchange", "leases"})),
     "no-links": Platform(frozenset({"exchange", "hard_links", "ownership"})),
+    "no-marks": Platform(marks=False),
 }
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX modes or links")
 
@@ -399,3 +400,117 @@ def test_stored_metadata_can_be_given_to_another_file(v):
 def test_reading_a_whole_file_shows_that_it_has_grown_or_shrunk(v, seen_size):
     v.put("a", b"abc")
     assert v.fs.read_whole(v.open("a"), seen_size) == b"abc"[: seen_size + 1]
+
+
+def test_a_lease_is_refused_beside_a_writer_and_ends_unbroken_without_one(v):
+    v.put("a", b"one")
+    reader, writer = v.open("a"), v.fs.open_file(v.root, "a", write=True)
+    assert not v.fs.take_lease(reader)
+    v.fs.close(writer)
+    assert not v.fs.end_lease(reader)
+    if v.fs.take_lease(reader):
+        assert v.get("a") == b"one"
+        assert v.fs.end_lease(reader)
+    assert not v.fs.end_lease(reader)
+    v.open("a", write=True)
+
+
+def test_a_writer_breaks_a_lease(v):
+    v.put("a", b"one")
+    reader = v.open("a")
+    if not v.fs.take_lease(reader):
+        assert "leases" in v.fs.volume(v.root).lacks or sys.platform == "win32"
+        return
+    with suppress(BlockingIOError):  # A real one is held off, and the seam never waits.
+        v.open("a", write=True)
+    assert not v.fs.end_lease(reader)
+
+
+def test_a_mark_stays_with_its_folder_or_is_refused(v):
+    v.fs.make_folder(v.root, "d", 0o755)
+    if v.fs.read_mark(f"{v.path}/d") is None:
+        with refused(errno.ENOTSUP):
+            v.fs.write_mark(v.root, b"mark")
+        return
+    folder = v.keep(v.fs.open_folder(v.root, "d"))
+    assert v.fs.read_mark(f"{v.path}/d") == v.fs.read_mark(f"{v.path}/missing") == b""
+    v.fs.write_mark(folder, b"the first, which is longer")
+    v.fs.write_mark(folder, b"\0second\xff")
+    v.fs.rename(v.root, "d", v.root, "e")
+    v.fs.make_folder(v.root, "d", 0o755)
+    v.fs.make_folder(folder, "inner", 0o755)
+    marks = [v.fs.read_mark(f"{v.path}/{name}") for name in ("e", "d", "e/inner")]
+    assert marks == [b"\0second\xff", b"", b""]
+
+
+def test_a_mark_is_no_part_of_the_metadata(v):
+    source, target = v.folder("d"), v.folder("e")
+    before = v.fs.read_metadata(source)
+    if v.fs.read_mark(v.path) is None:
+        pytest.skip("this volume takes no marks")
+    v.fs.write_mark(source, b"d's")
+    v.fs.write_mark(target, b"e's")
+    assert v.fs.read_metadata(source) == before
+    assert v.fs.inheritance(source) == v.fs.inheritance(v.folder("unmarked"))
+    v.fs.copy_metadata(source, target, 0o755)
+    v.fs.set_metadata(target, before, 0o755)
+    assert v.fs.read_mark(f"{v.path}/e") == b"e's"
+
+
+def test_a_birth_time_outlasts_changes_and_renames_and_orders_entries(v):
+    v.fs.make_folder(v.root, "d", 0o755)
+    born = v.fs.birth_ns(v.root, "d")
+    v.fs.sleep(0.02)
+    v.fs.rename(v.root, "d", v.root, "e")
+    folder = v.keep(v.fs.open_folder(v.root, "e"))
+    v.put("a", b"one", folder)
+    assert v.fs.birth_ns(v.root, "e") == v.fs.birth_ns(folder, ".") == born
+    later = v.fs.birth_ns(folder, "a")
+    assert later > born > 0 or later == born == 0
+    assert v.fs.birth_ns(v.root, "d") == 0
+
+
+def test_a_folders_lock_excludes_every_other_handle_until_it_is_closed(v):
+    first, other = v.folder("d"), v.folder("other")
+    second, path = v.keep(v.fs.open_path(f"{v.path}/d")), f"{v.path}/d"
+    lock = v.fs.lock_folder(first, path)
+    assert lock is not None
+    v.fs.close(v.fs.open_folder(first, "."))
+    assert v.fs.lock_folder(first, path) is v.fs.lock_folder(second, path) is None
+    assert v.keep(v.fs.lock_folder(other, f"{v.path}/other")) is not None
+    assert v.fs.list_folder(first) == []
+    v.fs.unlock(lock)
+    v.fs.unlock(lock)
+    v.fs.close(lock)
+    assert v.keep(v.fs.lock_folder(second, path)) is not None
+
+
+def test_a_folders_lock_follows_a_rename(v):
+    v.fs.make_folder(v.root, "d", 0o755)
+    folder = v.fs.open_folder(v.root, "d")
+    v.keep(v.fs.lock_folder(folder, f"{v.path}/d"))
+    v.fs.close(folder)
+    v.fs.rename(v.root, "d", v.root, "e")
+    assert v.fs.lock_folder(v.keep(v.fs.open_folder(v.root, "e")), f"{v.path}/e") is None
+    assert v.keep(v.fs.lock_folder(v.folder("d"), f"{v.path}/d")) is not None
+
+
+def test_a_new_file_is_the_users_and_its_handle_is_below_the_limit(v):
+    file = v.keep(v.fs.create_file(v.root, "a", 0o644))
+    assert v.fs.fstat(file).st_uid == v.fs.user()
+    assert file < v.fs.handle_limit()
+
+
+@posix_only
+def test_a_real_handle_that_is_dropped_closes_itself_but_never_twice(tmp_path):
+    fs = native()
+    path = fs.resolve(str(tmp_path))
+    folder = fs.open_path(path)
+    assert fs.lock_folder(folder, path) is not None
+    closed = fs.lock_folder(folder, path)
+    assert closed is not None
+    fs.close(closed)
+    successor = fs.open_folder(folder, ".")
+    assert successor == closed
+    del closed
+    assert stat.S_ISDIR(fs.fstat(successor).st_mode)

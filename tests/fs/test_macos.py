@@ -13,11 +13,12 @@ from unittest import mock
 import pytest
 
 import txcommit
-from tests.platforms.systems import macos_only
+from tests.platforms.systems import macos_only, store_of
 from tests.trees import plant, tree_of
 from txcommit.fs import native
 
 SWAP, EXCL = 2, 4
+ENOATTR = 93
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_apfs_is_given_the_flags(mac):
 @pytest.mark.parametrize("kind", [b"apfs", b"smbfs"])
 def test_without_the_flags_exchange_is_refused_and_rename_still_never_replaces(mac, root, kind):
     mac.kind = kind
-    mac.libc.renameatx_np.side_effect = lambda *_: (ctypes.set_errno(errno.ENOTSUP), -1)[1]
+    mac.libc.renameatx_np.side_effect = failing_with(errno.ENOTSUP)
     with pytest.raises(OSError) as caught:
         mac.fs.exchange(mac.root, "a", mac.root, "b")
     assert caught.value.errno == errno.ENOTSUP
@@ -80,6 +81,41 @@ def test_without_the_flags_exchange_is_refused_and_rename_still_never_replaces(m
     mac.fs.rename(mac.root, "a", mac.root, "c")
     assert tree_of(root) == {"b": b"B", "c": b"A"}
     assert mac.libc.renameatx_np.called == (kind == b"apfs")
+
+
+def failing_with(number):
+    return lambda *_: (ctypes.set_errno(number), -1)[1]
+
+
+def test_a_mark_is_written_and_read_at_position_zero_with_no_options(mac):
+    def getxattr(path, name, buffer, size, position, options):
+        assert (path, name, size.value) == (b"/folder", b"user.txcommit", len(buffer))
+        assert (position, options) == (0, 0)
+        buffer[:3] = b"a\0b"
+        return 3
+
+    mac.libc.getxattr.side_effect, mac.libc.fsetxattr.return_value = getxattr, 0
+    assert mac.fs.read_mark("/folder") == b"a\0b"
+    mac.fs.write_mark(mac.root, b"a\0b")
+    folder, name, data, size, *rest = mac.libc.fsetxattr.call_args.args
+    assert (folder, name, data) == (mac.root, b"user.txcommit", b"a\0b")
+    assert (size.value, rest) == (3, [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("number", "mark"), [(ENOATTR, b""), (errno.ENOENT, b""), (errno.ENOTSUP, None)]
+)
+def test_a_missing_mark_is_told_from_a_volume_without_marks(mac, number, mark):
+    mac.libc.getxattr.side_effect = failing_with(number)
+    assert mac.fs.read_mark("/folder") == mark
+
+
+@pytest.mark.parametrize("number", [errno.EIO, errno.ETIMEDOUT, errno.ESTALE])
+def test_a_mark_that_cannot_be_read_is_not_taken_for_none(mac, number):
+    mac.libc.getxattr.side_effect = failing_with(number)
+    with pytest.raises(OSError) as caught:
+        mac.fs.read_mark("/folder")
+    assert caught.value.errno == number
 
 
 def output(*command):
@@ -103,13 +139,13 @@ def test_attributes_acl_and_flags_are_kept(root, state):
 
 
 @macos_only
-def test_new_files_inherit_the_acl_and_the_control_folder_does_not(root, state):
+def test_new_files_inherit_the_acl_and_the_store_does_not(root, state):
     output("chmod", "+a", "everyone allow read,file_inherit,directory_inherit", root)
     (root / "plain").touch()
     with txcommit.transaction(root, state_dir=state) as tx:
         tx.create("new", b"")
     assert acl_of(root / "new") == acl_of(root / "plain") != []
-    assert acl_of(root / ".txcommit") == []
+    assert acl_of(store_of(root, state)) == []
 
 
 @macos_only

@@ -13,11 +13,12 @@ from pathlib import Path
 
 import txcommit
 from tests.faults import Meddled
+from tests.platforms.systems import store_of
 from tests.trees import plant
 from txcommit.fs import native
 
 REPOSITORY = Path(__file__).parents[2]
-STEPS = {"rename", "replace", "exchange", "displace", "sync", "sync_data"}
+STEPS = {"rename", "replace", "exchange", "displace", "sync", "sync_data", "write_mark"}
 
 FILES = {"a": b"old a", "Name": b"old name", "d/e/c": b"old c"}
 
@@ -77,7 +78,7 @@ def _commit_until(last_step, root, state, stage):
         # Where there is none, trying to exchange is no step.
         if name == "exchange" and name in native().volume(arguments[0]).lacks:
             return
-        has_begun = name in STEPS and os.path.exists(root / ".txcommit/journal")
+        has_begun = name in STEPS and store_of(root, state)
         if has_begun and next(steps) == last_step:
             halted.set()
             threading.Event().wait()

@@ -17,3 +17,10 @@ def not_under_wine(reason):
 
 
 needs_pydantic = not_under_wine("pydantic does not load")
+
+
+def store_of(root, state):
+    """The folder that holds the workspace's journal, wherever this system puts it. Else None."""
+    found = [*state.glob("projects/*/store/journal"), *root.glob(".txcommit/journal")]
+    assert len(found) <= 1
+    return found[0].parent if found else None

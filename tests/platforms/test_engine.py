@@ -7,7 +7,7 @@ import pytest
 
 import txcommit
 from tests.faults import Meddled, at_call
-from tests.platforms.systems import needs_pydantic
+from tests.platforms.systems import needs_pydantic, store_of
 from tests.trees import FOLDER, plant, tree_of
 from txcommit import errors
 
@@ -55,12 +55,12 @@ STAGINGS = [edit_create_and_delete, swap, move_a_folder, trade_kinds]
 
 
 @pytest.mark.parametrize("stage", STAGINGS)
-def test_a_commit_lands_and_can_be_reverted(root, workspace, stage):
+def test_a_commit_lands_and_can_be_reverted(root, state, workspace, stage):
     tx = workspace.begin()
     wanted = {path: data for path, data in (FILES | stage(tx)).items() if data is not None}
     receipt = tx.commit(key="key")
     assert tree_of(root) == wanted
-    assert os.listdir(root / ".txcommit/slots") == []
+    assert os.listdir(store_of(root, state) / "slots") == []
     assert workspace.outcome("key").receipt == receipt
     workspace.revert(receipt.id).commit()
     assert tree_of(root) == FILES
@@ -166,7 +166,7 @@ def test_keys_outlive_a_new_journal_and_a_restart(root, state):
     receipts = []
     with txcommit.Host([root], state_dir=state) as host:
         workspace = host.open(root)
-        while not (root / ".txcommit/keys").exists():
+        while not (receipts and (store_of(root, state) / "keys").exists()):
             receipts.append(workspace.begin().commit(key=f"{len(receipts):01000}"))
     with txcommit.Host([root], state_dir=state) as host:
         assert host.open(root).outcome(receipts[0].key).receipt == receipts[0]

@@ -1,12 +1,14 @@
 """Real processes on this system's own back end: killed, and in each other's way."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 import txcommit
 from tests.platforms import killing
 from tests.platforms.killing import FILES, killed_at_every_step, start
+from tests.platforms.systems import store_of
 from tests.trees import plant, tree_of
 from txcommit import errors
 
@@ -16,10 +18,16 @@ def check_recovery(killed, new, also=lambda root, state: None):
     for root, state in killed:
         with txcommit.Host([root], state_dir=state) as host:
             status = host.server_status(detail="full")
-            assert (status.recovery, status.preserved) == ((), ())
+            assert status.recovery == ()
             outcomes.append(host.open(root).outcome("key").state)
+        # Only a rollback keeps anything, and only the new content that it took back.
+        taken_back = set(new.values()) - set(FILES.values())
+        for path in map(Path, status.preserved):
+            assert outcomes[-1] == "not_committed" and ".seen-" in path.name
+            kept = tree_of(path).values() if path.is_dir() else [path.read_bytes()]
+            assert taken_back.intersection(kept), path
         assert tree_of(root) == (new if outcomes[-1] == "committed" else FILES), root
-        assert os.listdir(root / ".txcommit/slots") == []
+        assert os.listdir(store_of(root, state) / "slots") == []
         also(root, outcomes[-1])
     assert outcomes == sorted(outcomes, reverse=True)
     assert set(outcomes) == {"not_committed", "committed"}

@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack
+from functools import partial
 from itertools import count, product
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from tests.real.images import KINDS, Image, why_no_images
 from tests.real.processes import CHANGING_CALLS, Child, stop_self
 from tests.real.workloads import (
     MANY_FILES,
+    STORES,
     WORKLOADS,
     check_retry,
     planted,
@@ -49,10 +52,14 @@ class Fuse:
 
 
 class Series:
-    """Cuts on one image. The files, the journal and the state live on from cut to cut."""
+    """Cuts in one place. The files, the journal and the state live on from cut to cut.
 
-    def __init__(self, image, *, flush_log, seed, wrap=lambda fs: fs):
-        self._image = image
+    For a store in the tree the state directory gets a second image, and both lose power together.
+    """
+
+    def __init__(self, make_image, store, *, flush_log, seed, wrap=lambda fs: fs):
+        self._images = [make_image() for _ in range(1 if store == "in_state" else 2)]
+        self._store = store
         self._flush_log = flush_log
         self._random = random.Random(seed)
         self._wrap = wrap
@@ -66,11 +73,12 @@ class Series:
         return self.counts
 
     def _start_afresh(self):
-        folder = self._image.path / "place"
-        if folder.exists():
+        folders = [image.path / "place" for image in self._images]
+        for folder in filter(Path.exists, folders):
             shutil.rmtree(folder)
-        self._place = planted(folder, *WORKLOADS.values())
-        self._image.remount()
+        layout = {"state": folders[-1] / "state", "checkout": self._store == "in_checkout"}
+        self._place = planted(folders[0], *WORKLOADS.values(), **layout)
+        self._remount()
         self._standing = dict.fromkeys(WORKLOADS, 0)
         self._receipts = {}
 
@@ -115,7 +123,7 @@ class Series:
         if moment == "death":
             self._cut_recovery()
         else:
-            self._image.remount()
+            self._remount()
         flying = None
         for name, event, receipt_id in messages:
             flying = WORKLOADS[name] if event == "began" else None
@@ -131,8 +139,13 @@ class Series:
         return flying
 
     def _cut(self):
-        self._image.cut_power(flush_log=self._flush_log)
+        for image in self._images:
+            image.cut_power(flush_log=self._flush_log)
         self.counts["cuts"] += 1
+
+    def _remount(self):
+        for image in self._images:
+            image.remount()
 
     def _cut_recovery(self):
         fuse = Fuse(self._random.randint(1, 16))
@@ -147,7 +160,7 @@ class Series:
             self._cut()
             child.kill()
             self.counts["after a recovery" if child.messages() else "in a recovery"] += 1
-        self._image.remount()
+        self._remount()
 
     def _check_before_recovery(self, flying):
         for name, workload in WORKLOADS.items():
@@ -167,12 +180,20 @@ class Series:
             recover_and_check(place, WORKLOADS["save"], generation, "committed", WORKLOADS)
         if standing[MANY_FILES.name]:
             check_retry(place, MANY_FILES, standing[MANY_FILES.name])
+            assert place.stores() == [self._store]
         with place.host() as host:
             workspace = host.open(place.project)
             for key, receipt_id in self._receipts.items():
                 receipt = workspace.outcome(key).receipt
                 assert receipt and receipt.id == receipt_id, f"P7: {key!r} is forgotten"
         self._check_before_recovery(None)
+
+
+def _mounted(stack, kind):
+    image = Image(Path(stack.enter_context(tempfile.TemporaryDirectory())), kind)
+    stack.callback(image.discard)
+    image.mount()
+    return image
 
 
 def main():
@@ -182,18 +203,13 @@ def main():
     options = parser.parse_args()
     if reason := next(filter(None, map(why_no_images, KINDS)), None):
         sys.exit(f"Cannot cut the power here: {reason}.")
-    settings = list(product(KINDS, (False, True)))
+    settings = list(product(KINDS, STORES, (False, True)))
     total, start = Counter(), time.monotonic()
-    for seed, (kind, flush_log) in zip(count(options.seed * len(settings)), settings):
-        with tempfile.TemporaryDirectory() as folder:
-            image = Image(Path(folder), kind)
-            try:
-                image.mount()
-                series = Series(image, flush_log=flush_log, seed=seed)
-                counts = series.run(-(-options.cuts // len(settings)))
-            finally:
-                image.discard()
-        print(f"{kind}, {'with' if flush_log else 'no'} log flush: {counts['cuts']} cuts")
+    for seed, (kind, store, flush_log) in zip(count(options.seed * len(settings)), settings):
+        with ExitStack() as stack:
+            series = Series(partial(_mounted, stack, kind), store, flush_log=flush_log, seed=seed)
+            counts = series.run(-(-options.cuts // len(settings)))
+        print(f"{kind}, {store}, {'with' if flush_log else 'no'} log flush: {counts['cuts']} cuts")
         total += counts
     for what, number in sorted(total.items()):
         print(f"{number:8} {what}")

@@ -15,6 +15,7 @@ PATIENCE_S = 120
 CHANGING_CALLS = frozenset(
     {"create_file", "write", "truncate", "set_mode", "make_folder", "make_link", "hard_link"}
     | {"rename", "replace", "exchange", "remove", "remove_folder", "sync", "sync_data"}
+    | {"write_mark"}
 )
 _PR_SET_PDEATHSIG = 1
 

@@ -1,7 +1,7 @@
 """A real process is killed, or refused, at each of its mutating system calls in turn."""
 
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -19,6 +19,7 @@ from tests.real.tracing import (
 from tests.real.workloads import (
     CRASHES,
     MANY_FILES,
+    STORES,
     WORKLOADS,
     check_before_recovery,
     check_retry,
@@ -32,13 +33,46 @@ from tests.real.workloads import (
 MEMORY = "/dev/shm"
 
 
+def takes_marks(folder):
+    with TemporaryDirectory(dir=folder) as trial, suppress(OSError):
+        os.setxattr(trial, "user.trial", b"")
+        return True
+    return False
+
+
 @pytest.fixture
-def folders(tmp_path):
-    """In memory where possible: the disk plays no part in these faults, and its syncs are slow."""
+def lay_out(tmp_path, store):
+    """Calls `planted` or `crashed` in a new folder, in which the store will lie there.
+
+    In memory where possible: the disk plays no part in these faults, and its syncs are slow.
+    """
     if reason := why_no_strace():
         pytest.skip(reason)
-    with TemporaryDirectory(dir=MEMORY if os.access(MEMORY, os.W_OK) else tmp_path) as top:
-        yield (Path(top).resolve() / str(number) for number in count())
+    with TemporaryDirectory(dir=MEMORY if os.access(MEMORY, os.W_OK) else tmp_path) as memory:
+        tops = [Path(memory).resolve(), tmp_path.resolve()]
+        files, other = sorted(tops, key=takes_marks, reverse=True)
+        if not takes_marks(files):
+            pytest.skip("no temporary folder takes extended attributes")
+        if store != "in_state" and files.stat().st_dev == other.stat().st_dev:
+            pytest.skip("there is no second mount for the state directory")
+        states, names = files if store == "in_state" else other, map(str, count())
+
+        def lay_out(make, what):
+            name = next(names)
+            state = states / name / "state"
+            return make(files / name, what, state=state, checkout=store == "in_checkout")
+
+        yield lay_out
+
+
+def with_stores(workloads):
+    """A save makes no use of a checkout."""
+    return [
+        (name, store)
+        for name, workload in workloads.items()
+        for store in STORES
+        if store != "in_checkout" or workload is MANY_FILES
+    ]
 
 
 @contextmanager
@@ -59,14 +93,17 @@ def every_call(prepare):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-@pytest.mark.parametrize("name", WORKLOADS)
-def test_a_fault_at_any_call_of_a_commit_keeps_the_promises(folders, name, fault, record_property):
+@pytest.mark.parametrize(("name", "store"), with_stores(WORKLOADS))
+def test_a_fault_at_any_call_of_a_commit_keeps_the_promises(
+    lay_out, name, store, fault, record_property
+):
     workload = WORKLOADS[name]
-    calls = every_call(lambda: partial(reply_of, planted(next(folders), workload), workload, 1))
-    ends = set()
+    calls = every_call(lambda: partial(reply_of, lay_out(planted, workload), workload, 1))
+    ends, is_project = set(), workload.folder.startswith("project/")
+    assert not is_project or any(call.name.endswith("setxattr") for call in calls)
     for call in calls:
         with noting(call):
-            place = planted(next(folders), workload)
+            place = lay_out(planted, workload)
             reply = run_with_fault(partial(reply_of, place, workload, 1), call, fault)
             if fault in ("ENOSPC", "EIO"):
                 assert reply != "unknown", "one failed call must not leave a commit undecided"
@@ -74,20 +111,23 @@ def test_a_fault_at_any_call_of_a_commit_keeps_the_promises(folders, name, fault
             ends.add(recover_and_check(place, workload, 1, reply))
             check_retry(place, workload, 1)
             assert not place.draft_journals()
+            assert place.stores() == [store] * is_project
     assert ends == {0, 1}
     record_property("faults", len(calls))
 
 
 @pytest.mark.parametrize("fault", ["SIGKILL", "ENOSPC", "EIO"])
-@pytest.mark.parametrize("crash", CRASHES)
+@pytest.mark.parametrize(
+    ("crash", "store"), with_stores({name: each[0] for name, each in CRASHES.items()})
+)
 def test_a_fault_at_any_call_of_a_recovery_changes_nothing_in_the_end(
-    folders, crash, fault, record_property
+    lay_out, crash, fault, record_property
 ):
-    calls = every_call(lambda: partial(try_recovery, *crashed(next(folders), crash)))
+    calls = every_call(lambda: partial(try_recovery, *lay_out(crashed, crash)))
     verdict = 2 if crash in ("all_landed", "one_file_landed") else 1
     for call in calls:
         with noting(call):
-            place, workload = crashed(next(folders), crash)
+            place, workload = lay_out(crashed, crash)
             run_with_fault(partial(try_recovery, place, workload), call, fault)
             workload.check_whole(place, 2)
             assert recover_and_check(place, workload, 2, None) == verdict
@@ -95,10 +135,11 @@ def test_a_fault_at_any_call_of_a_recovery_changes_nothing_in_the_end(
     record_property("faults", len(calls))
 
 
-def test_syncs_that_fail_side_by_side_keep_the_promises(folders):
+@pytest.mark.parametrize("store", STORES)
+def test_syncs_that_fail_side_by_side_keep_the_promises(lay_out):
     most_threads = 0
     for first in range(1, 7):
-        place = planted(next(folders), MANY_FILES)
+        place = lay_out(planted, MANY_FILES)
         assert reply_of(place, MANY_FILES, 1) == "committed"
         reply, threads = run_with_failing_syncs(partial(reply_of, place, MANY_FILES, 2), first)
         most_threads = max(most_threads, threads)

@@ -15,6 +15,10 @@ from tests.real.processes import Child, new_process_fs
 from tests.trees import Link, plant, tree_of
 
 
+# Where a project's store lies. For all but the first, the state directory is on another mount.
+STORES = ("in_state", "in_tree", "in_checkout")
+
+
 class Executable(NamedTuple):
     data: bytes
 
@@ -37,11 +41,21 @@ class Place:
 
     def leftovers(self):
         """txcommit's temporary files, wherever they are."""
+        of_commits = ["owners/*", "projects/*/history/*.pending", "projects/*/spare"]
         patterns = {
-            self.top: ["**/.txcommit-*", "project/.txcommit/slots/*"],
-            self.state: ["owners/*", "saves/*", "history/*/*.pending", "save-journals/*/slots/*"],
+            self.top: ["**/.txcommit-*", "**/slots/*"],
+            self.state: [*of_commits, "saves/*", "save-slots/*/*", "**/slots/*"],
         }
         return [path for top, some in patterns.items() for each in some for path in top.glob(each)]
+
+    def stores(self):
+        """Those of `STORES` that hold a journal, each as often as it does."""
+        found = [
+            self.state.glob("projects/*/store/journal"),
+            self.project.glob(".txcommit/journal"),
+            self.project.glob(".git/txcommit/journal"),
+        ]
+        return [store for store, journals in zip(STORES, found, strict=True) for _ in journals]
 
     def draft_journals(self):
         """These hold no file's content, and wait for the next commit instead of for recovery."""
@@ -193,8 +207,10 @@ MANY_FILES = ManyFiles()
 WORKLOADS = {each.name: each for each in (MANY_FILES, OneFile(), Save(), LinkedSave())}
 
 
-def planted(folder, *workloads, state=None):
+def planted(folder, *workloads, state=None, checkout=False):
     place = Place(Path(folder), state)
+    if checkout:
+        (place.project / ".git").mkdir(parents=True)
     for workload in workloads:
         workload.plant(place)
     return place
@@ -262,10 +278,10 @@ CRASHES = {
 }
 
 
-def crashed(folder, crash, state=None):
+def crashed(folder, crash, **layout):
     """A place in which generation 2 was killed at that point."""
     workload, *call = CRASHES[crash]
-    place = planted(folder, workload, state=state)
+    place = planted(folder, workload, **layout)
     workload.advance(place, 1, new_process_fs())
     with Child(lambda _: workload.advance(place, 2, dying_at(*call))) as child:
         assert child.wait() == -signal.SIGKILL

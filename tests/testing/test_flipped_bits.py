@@ -7,13 +7,11 @@ import pytest
 import txcommit
 from txcommit.journal import frames, records
 from txcommit.testing import OtherProgram
-from txcommit.testing.catalogue import SCENARIOS, commit, write
+from txcommit.testing.catalogue import SCENARIOS, commit, store_of, write
 from txcommit.testing.crashes import Moments
 from txcommit.testing.outside import tree
 from txcommit.testing.promises import users_files
 from txcommit.testing.steps import stepped
-
-CONTROL = "/work/.txcommit"
 
 
 @cache
@@ -21,7 +19,7 @@ def machines():
     """With keys in key files and in the journal: at rest, half way through, and just marked."""
     fs = SCENARIOS["first commit"].machine()
     commit(fs, [write("b")], "compacted")
-    while not fs.find_path(f"{CONTROL}/keys"):
+    while not fs.find_path(f"{store_of(fs)}/keys"):
         commit(fs, [write("b", fs.token().encode()), write("g", fs.token().encode())], None)
     commit(fs, [write("b", b"again")], "logged")
     txcommit.Host("/work", state_dir="/state", fs=fs).open("/work").purge_history()
@@ -82,6 +80,8 @@ def harm_from_flips(moment, suffix):
         ("marked", "/journal"),
         ("at rest", ".index"),
         ("at rest", ".receipts"),
+        ("at rest", "/mark"),
+        ("half way", "/mark"),
     ],
 )
 def test_a_flipped_bit_is_harmless_or_reported(moment, suffix):

@@ -4,7 +4,7 @@ import pytest
 
 import txcommit
 from txcommit.testing import OtherProgram
-from txcommit.testing.catalogue import FILES, LONG, SCENARIOS
+from txcommit.testing.catalogue import FILES, LONG, SCENARIOS, store_of
 from txcommit.testing.crashes import Moments
 from txcommit.testing.outside import tree
 from txcommit.testing.steps import Fault, stepped
@@ -79,8 +79,8 @@ def test_a_rollback_leaves_alone_a_file_that_it_had_not_yet_written_in_place():
 def test_the_old_bytes_are_kept_when_a_half_written_file_is_moved_before_recovery():
     fs = killed("save a hard-linked file", overwrites_b)
     OtherProgram(fs).move("/work/b", "/work/moved")
-    (kept,) = status(fs).preserved
-    assert OtherProgram(fs).read(kept) == FILES["/work/b"]
+    kept = {(".seen-" in path, OtherProgram(fs).read(path)) for path in status(fs).preserved}
+    assert kept == {(False, FILES["/work/b"]), (True, LONG)}
 
 
 def test_a_file_that_its_owner_cannot_read_is_rolled_back_without_asking():
@@ -134,18 +134,20 @@ def test_a_write_made_while_recovery_secures_its_copy_is_kept_too():
 
 
 def test_no_power_cut_keeps_the_journal_and_loses_its_gitignore():
-    fs = killed("first commit", calls("replace", "journal"))
+    fs = killed("state on another mount, first commit", calls("replace", "journal"))
     for lost in range(count := len(fs.disk.unsynced)):
         other = OtherProgram(fs.after_power_cut({*range(count)} - {lost}))
         assert other.read("/work/.txcommit/.gitignore") == b"*\n"
 
 
 def test_a_gitignore_whose_sync_failed_is_written_again():
-    scenario = SCENARIOS["first commit"]
+    scenario = SCENARIOS["state on another mount, first commit"]
     fs = scenario.machine()
 
     def fail_a_sync(step):
-        return Fault("once", step.number)(step) if step.name == "sync_one" else step.run()
+        ignore = fs.find_path("/work/.txcommit/.gitignore")
+        hit = step.name == "sync_one" and fs.serial(step.args[0]) == ignore
+        return Fault("once", step.number)(step) if hit else step.run()
 
     with pytest.raises(txcommit.IoError):
         scenario.action(stepped(fs, fail_a_sync))
@@ -194,7 +196,7 @@ def test_finish_changes_nothing_when_a_file_that_it_would_write_in_place_is_gone
 
 def test_a_restore_that_was_cut_short_does_not_vouch_for_content_that_never_reached_the_disk():
     def has_synced_the_journal(step):
-        journal = step.fs.find_path("/work/.txcommit/journal")
+        journal = step.fs.find_path(f"{store_of(step.fs)}/journal")
         return step.name == "sync_one" and step.fs.serial(step.args[0]) == journal
 
     fs = killed("creations", has_synced_the_journal)
@@ -242,7 +244,7 @@ def test_bytes_set_aside_stay_so_when_their_barrier_was_never_passed(ending):
     with pytest.raises(txcommit.Conflict):
         scenario.action(stepped(fs, around))
     status(fs := ends[0])
-    OtherProgram(fs).sync("/work/.txcommit/journal")
+    OtherProgram(fs).sync(f"{store_of(fs)}/journal")
     (kept,) = status(fs := fs.after_power_cut()).preserved
     assert OtherProgram(fs).read(kept).endswith(b"theirs")
 

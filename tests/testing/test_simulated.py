@@ -7,6 +7,7 @@ import pytest
 
 from txcommit.testing.machine import DEFAULT_ACL, WINDOWS, Platform
 from txcommit.testing.outside import OtherProgram, tree
+from txcommit.testing.scenario import Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
 from txcommit.testing.steps import Fault, stepped
 
@@ -216,3 +217,77 @@ def test_windows_cannot_move_a_file_that_another_program_holds():
     OtherProgram(fs).close(held)
     fs.rename(root, "A", root, "caf\u00e9")
     assert fs.stat(root, "CAFE\u0301")
+
+
+def lying(lie, files):
+    return machine(files, Platform(lies=frozenset({lie})))
+
+
+def test_a_lying_exchange_renames_one_entry_over_the_other():
+    fs, root = lying("exchange", {"/a": b"1", "/b": b"2"})
+    fs.exchange(root, "a", root, "b")
+    assert files(fs) == {"/a": b"2"}
+
+
+def test_a_lying_rename_replaces():
+    fs, root = lying("no_replace", {"/a": b"1", "/b": b"2"})
+    fs.rename(root, "a", root, "b")
+    assert files(fs) == {"/b": b"1"}
+
+
+def test_a_lying_hard_link_is_a_copy():
+    fs, root = lying("hard_links", {"/a": b"1"})
+    fs.hard_link(root, "a", root, "b")
+    OtherProgram(fs).append("/a", b"2")
+    assert (files(fs), fs.stat(root, "a").st_nlink) == ({"/a": b"12", "/b": b"1"}, 1)
+
+
+@pytest.mark.parametrize("lies", [set(), {"leases"}])
+def test_only_a_lying_lease_is_granted_beside_a_writer_and_survives_a_write(lies):
+    fs, root = machine({"/a": b"1", "/b": b"2"}, Platform(lies=frozenset(lies)))
+    a, b = (fs.open_file(root, name) for name in "ab")
+    OtherProgram(fs).hold_open("/a")
+    assert fs.take_lease(b)
+    OtherProgram(fs).append("/b", b"3")
+    assert fs.take_lease(a) == fs.end_lease(b) == bool(lies)
+
+
+@pytest.mark.parametrize("lies", [set(), {"identity"}])
+def test_only_a_lying_identity_changes_at_a_restart(lies):
+    fs, root = machine({}, Platform(lies=frozenset(lies)))
+    later = fs.after_power_cut()
+    assert (fs.identity(root) != later.identity(later.open_path("/"))) == bool(lies)
+
+
+def test_a_volume_admits_to_what_it_lacks_and_lies_all_the_same():
+    lacks = frozenset({"exchange"})
+    fs, root = machine({"/a": b"1", "/b": b"2"}, Platform(lacks, lies=lacks | {"leases"}))
+    fs.exchange(root, "a", root, "b")
+    assert (fs.volume(root).lacks, files(fs)) == (lacks, {"/a": b"2"})
+
+
+def test_a_folder_from_an_overlays_image_cannot_be_renamed_but_a_new_one_can():
+    fs = Scenario(print, {"d/a": b"1"}, platform=Platform(overlay=True)).machine()
+    root = fs.open_path("/work")
+    assert refusal(fs.rename, root, "d", root, "e") == errno.EXDEV
+    fs.make_folder(root, "new", 0o755)
+    fs.rename(fs.open_folder(root, "d"), "a", fs.open_folder(root, "new"), "a")
+    fs.rename(root, "new", root, "e")
+    assert files(fs) == {"/work/e/a": b"1"}
+
+
+def test_a_mark_is_durable_with_its_folder_and_comes_with_a_copy():
+    fs, root = machine({"/d/a": b"1"})
+    fs.write_mark(folder := fs.open_path("/d"), b"mark")
+    fs.sync([root])
+    assert (fs.after_kill().read_mark("/d"), fs.after_power_cut().read_mark("/d")) == (b"mark", b"")
+    fs.sync([folder])
+    OtherProgram(fs := fs.after_power_cut()).copy("/d", "/copy")
+    assert fs.read_mark("/d") == fs.read_mark("/copy") == b"mark"
+
+
+def test_a_kill_frees_a_folders_lock():
+    fs, root = machine({})
+    assert fs.lock_folder(root, "/") is not None
+    killed = fs.after_kill()
+    assert killed.lock_folder(killed.open_path("/"), "/") is not None

@@ -28,6 +28,10 @@ _COPYFILE_XATTR = 0x4
 _ACL_TYPE_EXTENDED = 0x100
 _PC_CASE_SENSITIVE = 11
 _MARK_BYTES = 8192
+_ENOATTR = 93
+# With ERANGE the attribute is too long to be a mark.
+_UNMARKED = {_ENOATTR, errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG}
+_UNMARKED |= {errno.EACCES, errno.EPERM, errno.ERANGE}
 _PATH_MAX_BYTES = 1024
 _NAME_MAX_UNITS = 255
 _STATFS_BYTES, _TYPE_NAME_AT = 2168, 72
@@ -45,6 +49,7 @@ _LACKS: dict[str, frozenset[Feature]] = {
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.acl_get_fd_np.restype = _libc.acl_init.restype = _libc.acl_to_text.restype = ctypes.c_void_p
+_libc.getxattr.restype = ctypes.c_ssize_t
 # On Intel the plain symbol still fills in the old structure.
 _fstatfs = getattr(_libc, "fstatfs$INODE64", None) or _libc.fstatfs
 
@@ -140,9 +145,10 @@ class MacFileSystem(PosixFileSystem):
     def read_mark(self, path: str) -> bytes | None:
         buffer, size = ctypes.create_string_buffer(_MARK_BYTES), ctypes.c_size_t(_MARK_BYTES)
         found = _libc.getxattr(os.fsencode(path), MARK.encode(), buffer, size, 0, 0)
-        if found < 0 and ctypes.get_errno() in (errno.EIO, errno.ENOMEM):
-            _check(found, path)
-        return None if found < 0 and ctypes.get_errno() in LACKING else buffer.raw[: max(found, 0)]
+        if found < 0 and ctypes.get_errno() in LACKING:
+            return None
+        _check(found < 0 and ctypes.get_errno() not in _UNMARKED, path)
+        return buffer.raw[: max(found, 0)]
 
     def write_mark(self, folder: Handle, data: bytes) -> None:
         _check(_libc.fsetxattr(folder, MARK.encode(), data, ctypes.c_size_t(len(data)), 0, 0))
