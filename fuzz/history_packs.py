@@ -6,7 +6,7 @@ from state_support import (
     Feed,
     crashes,
     files_in,
-    mutate_sealed,
+    mutate_pack,
     off_limits,
     run,
     start_host,
@@ -16,27 +16,12 @@ from state_support import (
 from txcommit.testing import OtherProgram
 
 
-def split_record(data):
-    end = 4 + int.from_bytes(data[:4], "little")
-    return data[4:end], data[end:]
-
-
-def as_record(sealed):
-    return len(sealed).to_bytes(4, "little") + sealed
-
-
 def test_one_input(data):
     feed = Feed(data)
     fs = crashes()[-1].after_kill()
-    path, file = max(files_in(fs, f"{STATE}/history").items())
+    path, file = max(each for each in files_in(fs, STATE).items() if each[0].endswith(".pack"))
     commit_id = path.split("-")[-2]
-    head, rest = split_record(file.data)
-    body, contents = split_record(rest)
-    part = feed.below(8)
-    head = mutate_sealed(head, feed) if part == 6 else head
-    body = mutate_sealed(body, feed) if part < 6 else body
-    start = feed.take(4) + head if part == 7 else as_record(head)
-    OtherProgram(fs).write(path, start + as_record(body) + contents)
+    OtherProgram(fs).write(path, mutate_pack(file.data, feed))
     protected = off_limits(fs)
     with start_host(fs) as host:
         workspace = host.open(ROOT)

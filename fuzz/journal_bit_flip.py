@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from state_support import DAMAGED, JOURNAL, ROOT, Feed, crashes, files_in, run, start_host
+from state_support import DAMAGED, ROOT, Feed, crashes, files_in, journal_of, run, start_host
 
 from txcommit.testing import OtherProgram
 
@@ -29,15 +29,15 @@ def test_one_input(data):
     feed = Feed(data)
     crashed = feed.choice(machines())
     fs = crashed.after_kill()
-    other = OtherProgram(fs)
-    image = bytearray(other.read(JOURNAL))
+    other, journal = OtherProgram(fs), journal_of(fs)
+    image = bytearray(other.read(journal))
     # Most of the file is unused, and would otherwise take most of the flips.
     span = len(image) if feed.below(4) == 3 else len(image.rstrip(b"\0"))
     image[feed.below(span)] ^= 1 << feed.below(8)
-    other.write(JOURNAL, bytes(image))
+    other.write(journal, bytes(image))
     states, files, outcomes = recover(fs)
     if states & DAMAGED:
-        assert (other.read(JOURNAL), files) == (image, files_in(crashed)), "P8"
+        assert (other.read(journal), files) == (image, files_in(crashed)), "P8"
         assert {outcome.state for outcome in outcomes} == {"unknown"}, "P7"
     else:
         assert (states, files, outcomes) == undamaged(crashed)

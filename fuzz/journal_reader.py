@@ -5,12 +5,12 @@ Recovery, status, `outcome` and `resolve` then stay inside the authority and rai
 
 from state_support import (
     DAMAGED,
-    JOURNAL,
     ROOT,
     Feed,
     check_keep_releases,
     crashes,
     files_in,
+    journal_of,
     mutate,
     off_limits,
     run,
@@ -51,14 +51,14 @@ def spliced(image, feed):
 def test_one_input(data):
     feed = Feed(data)
     fs, how = feed.choice(crashes()).after_kill(), feed.choice(["keep", "restore", "finish"])
-    other = OtherProgram(fs)
-    image = (spliced if feed.below(8) == 7 else reframed)(other.read(JOURNAL), feed)
-    other.write(JOURNAL, image)
+    other, journal = OtherProgram(fs), journal_of(fs)
+    image = (spliced if feed.below(8) == 7 else reframed)(other.read(journal), feed)
+    other.write(journal, image)
     files, protected = files_in(fs), off_limits(fs)
     with start_host(fs) as host:
         entries = host.server_status(detail="full").recovery
         if any(entry.state in DAMAGED and entry.id.startswith("journal-") for entry in entries):
-            assert (other.read(JOURNAL), files_in(fs)) == (image, files), "P8"
+            assert (other.read(journal), files_in(fs)) == (image, files), "P8"
         for key in ("first", "second"):
             with typed_errors_only():
                 host.open(ROOT).outcome(key)

@@ -6,16 +6,17 @@ from state_support import (
     Feed,
     check_keep_releases,
     crashes,
-    files_in,
     mutate_sealed,
     off_limits,
+    only_file,
     run,
     start_host,
     typed_errors_only,
 )
 
 import txcommit
-from txcommit.host.owners import decode_owner, workspace_id
+from txcommit.commit.project import path_id
+from txcommit.host.owners import decode_owner
 from txcommit.testing import OtherProgram
 
 
@@ -23,13 +24,13 @@ def test_one_input(data):
     feed = Feed(data)
     fs, as_marker = feed.choice(crashes()).after_kill(), feed.below(4) == 3
     other = OtherProgram(fs)
-    ((path, file),) = files_in(fs, f"{STATE}/owners").items()
-    record, problem = mutate_sealed(file.data, feed), None
+    path = only_file(fs, ".owner")
+    record, problem = mutate_sealed(other.read(path), feed), None
     try:
         decode_owner(record)
     except (txcommit.RecoveryCorrupt, txcommit.RecoveryVersionUnsupported) as error:
         problem = error.code
-    other.write(f"{STATE}/saves/{workspace_id(ROOT)}" if as_marker else path, record)
+    other.write(f"{STATE}/saves/{path_id(ROOT)}" if as_marker else path, record)
     protected = off_limits(fs)
     with start_host(fs) as host:
         codes = {entry.code for entry in host.server_status(detail="full").recovery}

@@ -21,11 +21,11 @@ with atheris.instrument_imports(include=["txcommit.commit", "txcommit.host", "tx
 
 from txcommit.journal import records
 from txcommit.testing import LINUX, OtherProgram, SimulatedFileSystem
+from txcommit.testing.catalogue import store_of
 from txcommit.testing.outside import tree
 from txcommit.testing.steps import stepped
 
 ROOT, STATE = "/top/project", "/state"
-JOURNAL = f"{ROOT}/.txcommit/journal"
 SECRET = b"not for the workspace"
 DAMAGED = {"corrupt", "version_unsupported"}
 _ODD_VALUES = (
@@ -110,6 +110,25 @@ def mutate_sealed(record, feed):
     return b"".join(records.seal(msgspec.Raw(payload)))
 
 
+def _split_record(data):
+    end = 4 + int.from_bytes(data[:4], "little")
+    return data[4:end], data[end:]
+
+
+def _as_record(sealed):
+    return len(sealed).to_bytes(4, "little") + sealed
+
+
+def mutate_pack(pack, feed):
+    head, rest = _split_record(pack)
+    body, contents = _split_record(rest)
+    part = feed.below(8)
+    head = mutate_sealed(head, feed) if part == 6 else head
+    body = mutate_sealed(body, feed) if part < 6 else body
+    start = feed.take(4) + head if part == 7 else _as_record(head)
+    return start + _as_record(body) + contents
+
+
 def start_host(fs):
     return txcommit.Host(["/top"], state_dir=STATE, fs=fs)
 
@@ -136,10 +155,28 @@ def planted(platform=LINUX):
     return _planted(platform).after_kill()
 
 
+def journal_of(fs):
+    return f"{store_of(fs)}/journal"
+
+
+def only_file(fs, name):
+    (path,) = (path for path in files_in(fs, STATE) if path.endswith(name))
+    return path
+
+
 @cache
-def crashes():
-    """Machines whose host died after the commit "first": before "second", in it, and after it."""
+def crashes(state_apart=False):
+    """Machines whose host died after the commit "first": before "second", in it, and after it.
+
+    With the state directory on another mount, the store is in the tree.
+    """
     fs, snapshots = planted(), []
+    if state_apart:
+        other = OtherProgram(fs)
+        other.remove(f"{ROOT}/.git")
+        other.make_folders(STATE)
+        fs.disk.sync_everything()
+        other.mount(STATE)
 
     def watch(step):
         if step.name in ("exchange", "rename", "sync_data"):

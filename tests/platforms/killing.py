@@ -15,7 +15,6 @@ import txcommit
 from tests.faults import Meddled
 from tests.platforms.systems import store_of
 from tests.trees import plant
-from txcommit.fs import native
 
 REPOSITORY = Path(__file__).parents[2]
 STEPS = {"rename", "replace", "exchange", "displace", "sync", "sync_data", "write_mark"}
@@ -74,10 +73,7 @@ def _commit_until(last_step, root, state, stage):
     """True if the commit has fewer steps."""
     halted, steps, finished = threading.Event(), count(), []
 
-    def before(name, arguments):
-        # Where there is none, trying to exchange is no step.
-        if name == "exchange" and name in native().volume(arguments[0]).lacks:
-            return
+    def before(name, _):
         has_begun = name in STEPS and store_of(root, state)
         if has_begun and next(steps) == last_step:
             halted.set()

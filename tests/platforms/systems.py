@@ -7,6 +7,8 @@ import pytest
 
 WINDOWS = sys.platform == "win32"
 WINE = WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
+REPLACEMENT = "displace" if WINDOWS else "exchange"
+"""The call on the seam that gives a file its new content."""
 
 windows_only = pytest.mark.skipif(not WINDOWS, reason="needs Windows")
 macos_only = pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")

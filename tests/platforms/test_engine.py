@@ -7,7 +7,7 @@ import pytest
 
 import txcommit
 from tests.faults import Meddled, at_call
-from tests.platforms.systems import needs_pydantic, store_of
+from tests.platforms.systems import REPLACEMENT, needs_pydantic, store_of
 from tests.trees import FOLDER, plant, tree_of
 from txcommit import errors
 
@@ -96,7 +96,7 @@ def test_a_change_that_keeps_size_and_time_is_a_conflict(root, workspace):
 
 
 def test_a_write_in_the_instant_before_the_replacement_stays(root, state):
-    fs = at_call("exchange", 2, lambda: (root / "b").write_bytes(b"theirs"))
+    fs = at_call(REPLACEMENT, 2, lambda: (root / "b").write_bytes(b"theirs"))
     tx = txcommit.transaction(root, state_dir=state, fs=fs)
     tx.write("a", b"ours")
     tx.write("b", b"ours")

@@ -54,7 +54,8 @@ def test_so_do_modes_that_the_system_may_not_keep(root, state):
 HOLDER = """
 import sys, txcommit
 from tests.faults import at_call
-fs = at_call("exchange", 2, lambda: (print(flush=True), sys.stdin.read()))
+from tests.platforms.systems import REPLACEMENT
+fs = at_call(REPLACEMENT, 2, lambda: (print(flush=True), sys.stdin.read()))
 tx = txcommit.Host([sys.argv[1]], state_dir=sys.argv[2], fs=fs).open(sys.argv[1]).begin()
 tx.write("a", b"theirs")
 tx.write("b", b"theirs")

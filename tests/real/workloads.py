@@ -14,7 +14,6 @@ from tests.faults import dying_at
 from tests.real.processes import Child, new_process_fs
 from tests.trees import Link, plant, tree_of
 
-
 # Where a project's store lies. For all but the first, the state directory is on another mount.
 STORES = ("in_state", "in_tree", "in_checkout")
 

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from txcommit import Host, Receipt, TxCommitError
 from txcommit.testing import catalogue
-from txcommit.testing.catalogue import FILES, NFS, stage
+from txcommit.testing.catalogue import FILES, LIAR, NFS, stage, store_of
 from txcommit.testing.crashes import Moments, random_cut
 from txcommit.testing.examiner import Effort, Examiner, attempt
 from txcommit.testing.generated import NAMES, OPS, Wish, edits_for
@@ -33,14 +33,21 @@ _NAMES = st.sampled_from(NAMES)
 _OPS = st.sampled_from(OPS)
 _WISHES = st.lists(st.tuples(_OPS, _NAMES, _NAMES), min_size=1, max_size=4)
 _SEEDS = st.integers(0, 1 << 32)
-_JOURNAL = f"{ROOT}/.txcommit/journal"
+_PLATFORMS = st.sampled_from([LINUX, LINUX, NFS, WINDOWS, MACOS, LIAR])
 _ONCE = Effort(0, 0, 0, 0, 0)
 
 
+def _mount_the_state(fs: SimulatedFileSystem) -> None:
+    """The store then lies in the tree."""
+    OtherProgram(fs).make_folders(STATE_DIR)
+    OtherProgram(fs).mount(STATE_DIR)
+
+
 class Histories(RuleBasedStateMachine):
-    @initialize(platform=st.sampled_from([LINUX, LINUX, NFS, WINDOWS, MACOS]))
-    def start(self, platform: Platform) -> None:
-        self._scenario = Scenario(lambda fs: None, FILES, platform=platform)
+    @initialize(platform=_PLATFORMS, state_apart=st.booleans())
+    def start(self, platform: Platform, state_apart: bool) -> None:
+        prepare = _mount_the_state if state_apart else None
+        self._scenario = Scenario(lambda fs: None, FILES, platform=platform, prepare=prepare)
         self._known = Known()
         self._count = 0
         self._receipts: dict[str, tuple[Sequence[Edit], Receipt | None]] = {}
@@ -257,11 +264,11 @@ class Histories(RuleBasedStateMachine):
         moments = Moments(fs)
         catalogue.commit(stepped(fs, moments), edits, self._key())
         fs = next(each.fs for each in moments.for_kills if each.fs.find_path(f"{ROOT}/x/1"))
-        other, root, protect = OtherProgram(fs), ROOT, []
+        other, root, protect, store = OtherProgram(fs), ROOT, [], store_of(fs)
         if obstacle == "damaged":
-            other.overwrite(_JOURNAL, MARK, 600)
+            other.overwrite(f"{store}/journal", MARK, 600)
         elif obstacle == "newer":
-            other.overwrite(_JOURNAL, b"\x7f", len("txcommit journal"))
+            other.overwrite(f"{store}/journal", b"\x7f", len("txcommit journal"))
         elif obstacle == "copied":
             other.copy(ROOT, root := "/copy")
         elif obstacle == "protected":
@@ -272,7 +279,7 @@ class Histories(RuleBasedStateMachine):
         def evidence() -> Tree:
             found = tree(fs.disk.cached).items()
             ours = (STATE_DIR, f"{ROOT}/x/.txcommit")
-            return {path: file for path, file in found if not path.startswith(ours)}
+            return {p: file for p, file in found if p.startswith(store) or not p.startswith(ours)}
 
         before = evidence()
         with Host(root, state_dir=STATE_DIR, fs=fs, protect=protect, busy_timeout=0) as host:

@@ -194,10 +194,14 @@ class WindowsFileSystem:
         raise OSError(errno.ENOTSUP, "Folders take no marks here")
 
     def birth_ns(self, folder: Handle, name: str) -> int:
+        if name == ".":
+            return status.birth_ns(folder)
         try:
-            with nt.closing(nt.open_object(folder, "" if name == "." else name, 0)) as entry:
+            with nt.closing(nt.open_entry(folder, name, 0)) as entry:
                 return status.birth_ns(entry)
-        except FileNotFoundError:
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.EINVAL):
+                raise
             return 0
 
     def may_write(self, folder: Handle) -> bool:
