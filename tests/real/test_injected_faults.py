@@ -66,12 +66,12 @@ def lay_out(tmp_path, store):
 
 
 def with_stores(workloads):
-    """A save makes no use of a checkout."""
+    """A store in a checkout differs only in how it is set up and found, which one file shows."""
     return [
         (name, store)
         for name, workload in workloads.items()
         for store in STORES
-        if store != "in_checkout" or workload is MANY_FILES
+        if store != "in_checkout" or workload.name == "one_file"
     ]
 
 

@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from txcommit import Host, Receipt, TxCommitError
 from txcommit.testing import catalogue
-from txcommit.testing.catalogue import FILES, LIAR, NFS, stage, store_of
+from txcommit.testing.catalogue import FILES, LIAR, NFS, stage
 from txcommit.testing.crashes import Moments, random_cut
 from txcommit.testing.examiner import Effort, Examiner, attempt
 from txcommit.testing.generated import NAMES, OPS, Wish, edits_for
@@ -264,7 +264,8 @@ class Histories(RuleBasedStateMachine):
         moments = Moments(fs)
         catalogue.commit(stepped(fs, moments), edits, self._key())
         fs = next(each.fs for each in moments.for_kills if each.fs.find_path(f"{ROOT}/x/1"))
-        other, root, protect, store = OtherProgram(fs), ROOT, [], store_of(fs)
+        other, root, protect = OtherProgram(fs), ROOT, []
+        store = next(p for p in tree(fs.disk.cached) if "/slots/" in p).partition("/slots/")[0]
         if obstacle == "damaged":
             other.overwrite(f"{store}/journal", MARK, 600)
         elif obstacle == "newer":
@@ -286,6 +287,10 @@ class Histories(RuleBasedStateMachine):
             code = self._refusal(lambda: host.open(root).apply([catalogue.write("z")]))
             shown = host.server_status().recovery
         touched = differences(evidence(), before)
+        if obstacle == "copied" and store.startswith(STATE_DIR):
+            # No record came with the copy, which is a new project and leaves the original alone.
+            self._known.require(touched == ["/copy/z"], "P8", f"a copy changed {touched}")
+            return
         self._known.require(not touched, "P8", f"{touched} changed despite a {obstacle} record")
         self._known.require(shown and str(code).startswith("Recovery"), "P8", f"it gave {code}")
         if obstacle == "copied":

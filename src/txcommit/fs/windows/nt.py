@@ -67,6 +67,7 @@ _BY_ERROR = {
 LACKING = frozenset({errno.ENOTSUP, errno.EINVAL})
 
 _ntdll = ctypes.WinDLL("ntdll")
+WINE = hasattr(_ntdll, "wine_get_version")
 kernel32 = ctypes.WinDLL("kernel32", use_last_error=True)
 
 

@@ -61,7 +61,8 @@ def basic(handle: Handle) -> Basic:
 
 
 def birth_ns(handle: Handle) -> int:
-    return max(0, basic(handle).created - _UNIX_EPOCH_TICKS) * 100
+    # Wine gives the time of the last write, which would make each change a new folder.
+    return 0 if nt.WINE else max(0, basic(handle).created - _UNIX_EPOCH_TICKS) * 100
 
 
 def set_basic(handle: Handle, fields: Basic) -> None:
