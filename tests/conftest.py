@@ -1,4 +1,6 @@
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,21 @@ if sys.platform != "linux":
     ]
 
 
+@pytest.fixture
+def another_mount(tmp_path):
+    if not os.access("/dev/shm", os.W_OK) or os.stat("/dev/shm").st_dev == tmp_path.stat().st_dev:
+        pytest.skip("needs a second mount")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        yield Path(folder).resolve()
+
+
 @pytest.fixture(autouse=True)
-def state(tmp_path_factory, monkeypatch):
+def state(request, tmp_path_factory, monkeypatch):
     """The default state directory, for this test and its child processes alone."""
-    home = tmp_path_factory.mktemp("state").resolve()
+    if getattr(request, "param", None) == "another mount":
+        home = request.getfixturevalue("another_mount")
+    else:
+        home = tmp_path_factory.mktemp("state").resolve()
     for variable in ("XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA"):
         monkeypatch.setenv(variable, str(home))
     return home / "txcommit"

@@ -75,7 +75,11 @@ def test_a_change_to_folders_alone_is_reported(cli, root, saved):
     [([], 2), (["--keep=1"], 1), (["--max-size=1.5MiB"], 2), (["--max-size=9"], 0), (["--all"], 0)],
 )
 def test_gc_forgets_the_oldest(cli, ids, options, kept):
-    assert cli("gc", "--json", *options).json == {"forgotten": 2 - kept, "kept": kept}
+    assert cli("gc", "--json", *options).json == {
+        "forgotten": 2 - kept,
+        "kept": kept,
+        "missing_projects": 0,
+    }
     assert [receipt["id"] for receipt in cli("log", "--json").json] == ids[::-1][:kept]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import txcommit
 from tests.faults import Meddled, at_call
+from tests.stores import in_both_places, store_of
 from tests.trees import git, mode_of, plant, tree_of
 
 
@@ -44,8 +45,8 @@ def test_a_large_commit_works_with_few_descriptors_and_leaves_nothing(root):
     """
     subprocess.run([sys.executable, "-c", script, root], check=True)
     assert tree_of(root) == {f"d{number}/moved/f": b"new" for number in range(700)}
-    assert os.listdir(root / ".txcommit/slots") == []
-    assert (root / ".txcommit/journal").stat().st_size <= 64 << 10
+    assert os.listdir(store_of(root) / "slots") == []
+    assert (store_of(root) / "journal").stat().st_size <= 64 << 10
 
 
 def test_no_handle_leaks_from_commits_or_their_failures(root, workspace):
@@ -64,7 +65,8 @@ def test_no_handle_leaks_from_commits_or_their_failures(root, workspace):
     assert len(os.listdir("/dev/fd")) == before
 
 
-def test_the_control_folder_is_private_and_invisible_to_git(root):
+@in_both_places
+def test_the_store_is_private_and_invisible_to_git(root):
     plant(root, {"a": b"1", ".env": b"SECRET"})
     git(root, "init")
     git(root, "add", ".")
@@ -73,8 +75,8 @@ def test_the_control_folder_is_private_and_invisible_to_git(root):
         tx.write("a", "2")
         tx.delete(".env")
     assert git(root, "status", "--porcelain") == b" D .env\n M a\n"
-    assert mode_of(root / ".txcommit") == 0o700
-    files = [each for each in tree_of(root / ".txcommit").values() if isinstance(each, bytes)]
+    assert mode_of(store_of(root)) == 0o700
+    files = [each for each in tree_of(store_of(root)).values() if isinstance(each, bytes)]
     assert not any(b"SECRET" in each for each in files)
 
 
@@ -135,7 +137,7 @@ def test_ctrl_c_at_any_line_ends_all_old_or_all_new(tmp_path, many, offset):
     seen = set()
     for line in range(1 + offset * 3, 100_000, 9):
         plant(root := tmp_path / str(line), old)
-        with txcommit.Host([root], lock_timeout=0.2) as host:
+        with txcommit.Host([root], state_dir=f"{root}-state", lock_timeout=0.2) as host:
             workspace = host.open(root)
             workspace.begin().commit(key="set up")
             tx = workspace.begin()

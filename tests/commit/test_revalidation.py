@@ -5,6 +5,7 @@ import pytest
 
 import txcommit
 from tests.faults import at_call
+from tests.stores import in_both_places, store_of
 from tests.trees import Link, plant, tree_of
 
 START = {"a": b"A", "b": b"B", "read": b"R", "d/x": b"X", "l": Link("a")}
@@ -81,6 +82,7 @@ def test_two_transactions_can_create_files_in_one_new_folder(root, workspace):
     assert tree_of(root) == {"n/e/1": b"", "n/e/2": b""}
 
 
+@in_both_places
 @pytest.mark.parametrize("files", [["b"], ["a", "b"]])
 def test_a_write_in_the_instant_before_the_exchange_stays_in_its_file(root, files):
     plant(root, START)
@@ -97,6 +99,7 @@ def test_a_write_in_the_instant_before_the_exchange_stays_in_its_file(root, file
     assert (status.recovery, status.preserved) == ((), caught.value.preserved)
 
 
+@in_both_places
 def test_a_write_in_the_way_of_a_rollback_is_set_aside_and_named(root, host):
     plant(root, START)
     fs = at_call("exchange", 2, lambda: plant(root, {"a": b"on top", "b": b"theirs"}))
@@ -141,9 +144,10 @@ def test_a_link_made_during_the_commit_is_not_followed(root, tmp_path, at):
     assert (tree_of(root)["a"], tree_of(root)["moved/x"]) == (b"A", b"X")
 
 
-def test_losing_the_control_folder_during_a_commit_is_not_called_a_rollback(root):
+@in_both_places
+def test_losing_the_store_during_a_commit_is_not_called_a_rollback(root):
     plant(root, START)
-    fs = at_call("exchange", 2, lambda: shutil.rmtree(root / ".txcommit"))
+    fs = at_call("exchange", 2, lambda: shutil.rmtree(store_of(root)))
     with pytest.raises(txcommit.TxCommitError) as caught, txcommit.transaction(root, fs=fs) as tx:
         tx.write("a", "ours")
         tx.write("b", "ours")

@@ -1,44 +1,64 @@
 """What version 1 stored opens whole. The samples are frozen: never write them again."""
 
 import shutil
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 import txcommit
-from tests.trees import plant, tree_of
+from tests.faults import crash_applying, dying_before_write
+from tests.stores import in_both_places, project_of, store_of
+from tests.trees import everything_in, git, plant, tree_of
+from txcommit.commit.project import path_id
 from txcommit.fs import native
-from txcommit.host.owners import decode_owner, workspace_id
+from txcommit.host.owners import decode_owner
 from txcommit.journal.ledger import parse
 
 SAMPLES = Path(__file__).with_name("version_1")
 CHECKPOINT = parse((SAMPLES / "control/journal").read_bytes()).checkpoint
+ROOT_IDENTITY = "5062658:1799065733.697486121"
 FINISHED = [{"op": "write", "path": "a", "data": "second a\n"}, {"op": "delete", "path": "d"}]
 
 
 class WhereItWasWritten(type(native())):
+    def __init__(self, root):
+        super().__init__()
+        self._then = {
+            root.stat().st_ino: ROOT_IDENTITY,
+            (root / ".txcommit").stat().st_ino: CHECKPOINT.birthplace,
+        }
+
     def identity(self, handle):
-        return CHECKPOINT.birthplace
+        return self._then.get(self.fstat(handle).st_ino) or super().identity(handle)
 
 
-@pytest.fixture
-def workspace(root, state):
+@pytest.fixture(params=["at its path", "renamed"])
+def fs(request, root, state):
     """Its last commit was killed with `a` replaced, and `b` not."""
     plant(root, {"a": b"never\n", "b": b"first b\n"})
     shutil.copytree(SAMPLES / "control", root / ".txcommit")
-    shutil.copytree(SAMPLES / "history", state / "history" / workspace_id(str(root)))
+    then = root if request.param == "at its path" else root.with_name("former")
+    shutil.copytree(SAMPLES / "history", state / "history" / path_id(str(then)))
     for file in [root / "a", root / "b", *(root / ".txcommit/slots").iterdir()]:
         file.chmod(0o644)
-    with txcommit.Host([root], fs=WhereItWasWritten()) as host:
+    return WhereItWasWritten(root)
+
+
+@pytest.fixture
+def workspace(root, fs):
+    with txcommit.Host([root], fs=fs) as host:
         assert host.server_status().recovery == ()
         yield host.open(root)
 
 
+@in_both_places
 def test_its_unfinished_commit_is_rolled_back(root, workspace):
     assert tree_of(root) == {"a": b"second a\n", "b": b"first b\n"}
     assert workspace.outcome("cut short").state == "not_committed"
 
 
+@in_both_places
 def test_its_keys_still_name_their_requests(workspace):
     assert workspace.outcome("compacted 0").state == "committed"
     assert workspace.apply(FINISHED, key="finished") == workspace.history()[0]
@@ -46,14 +66,70 @@ def test_its_keys_still_name_their_requests(workspace):
         workspace.apply(FINISHED, key="compacted 0")
 
 
+@in_both_places
 def test_its_history_can_be_undone(root, workspace):
     (receipt,) = workspace.history()
     workspace.revert(receipt.id).commit()
     assert tree_of(root) == {"a": b"first a\n", "b": b"first b\n", "d/gone": b"deleted\n"}
 
 
+@pytest.mark.parametrize(
+    ("state", "place"), [("same mount", "state"), ("another mount", "git")], indirect=["state"]
+)
+def test_the_first_commit_moves_its_store_and_takes_over_the_rest(
+    root, state, fs, workspace, place
+):
+    git(root, "init")
+    earlier = workspace.history()
+    later = workspace.apply([{"op": "create", "path": "later"}])
+    places = {"state": project_of(root, fs=fs) / "store", "git": root / ".git/txcommit"}
+    assert (store_of(root, fs=fs), (root / ".txcommit").exists()) == (places[place], False)
+    assert list(state.glob("history/*/*.p*")) == []
+    with txcommit.Host([root], fs=fs) as host:
+        again = host.open(root)
+        assert (again.history(), host.server_status().recovery) == ([later, *earlier], ())
+        assert again.apply(FINISHED, key="finished") == earlier[0]
+        states = [again.outcome(key).state for key in ("compacted 0", "cut short", "never")]
+        assert states == ["committed", "not_committed", "not_committed"]
+
+
+@in_both_places
+def test_its_keys_outlive_its_store_once_they_are_taken_over(root, fs, workspace):
+    workspace.apply([{"op": "create", "path": "later"}])
+    shutil.rmtree(store_of(root, fs=fs))
+    assert workspace.outcome("compacted 0").state == "unknown"
+    with pytest.raises(txcommit.KeyReused):
+        workspace.apply([{"op": "create", "path": "twice"}], key="compacted 0")
+
+
+def test_a_migration_that_is_killed_at_any_call_loses_nothing(root, state, fs):
+    for number in count(1):
+        # Each try starts on what the last one left.
+        killed = crash_applying(root, [], dying_before_write(number, fs), key=str(number))
+        with txcommit.Host([root], fs=fs) as host:
+            workspace = host.open(root)
+            assert (host.server_status().recovery, tree_of(root)["a"]) == ((), b"second a\n"), (
+                number
+            )
+            assert workspace.outcome("compacted 0").state == "committed", number
+            assert [it.undoable for it in workspace.history() if it.key == "finished"] == [True]
+        if not killed:
+            break
+    assert everything_in(root) == tree_of(root)
+
+
+def test_a_new_project_at_its_path_gets_none_of_its_history(root, fs):
+    root.rename(root.with_name("moved away"))
+    root.mkdir()
+    with txcommit.Host([root], fs=fs) as host:
+        workspace = host.open(root)
+        assert (workspace.history(), workspace.outcome("finished").state) == ([], "not_committed")
+        receipt = workspace.apply([{"op": "create", "path": "own"}], key="finished")
+        assert workspace.history() == [receipt]
+
+
 def test_its_owner_record_names_the_workspace_and_the_journal():
     (file,) = (SAMPLES / "owners").iterdir()
     record = decode_owner(file.read_bytes())
     assert (record.root, record.journal_id) == (b"/txcommit-sample/project", CHECKPOINT.journal_id)
-    assert file.name.startswith(workspace_id("/txcommit-sample/project"))
+    assert file.name.startswith(path_id("/txcommit-sample/project"))

@@ -33,7 +33,6 @@ def test_parallel_replaces_all_land_once(root, count, options):
     plant(root, {"f.py": lines("old", count)})
     with txcommit.Host([root], **options) as host, ThreadPoolExecutor(2 * count) as pool:
         workspace = host.open(root)
-        workspace.apply([], key="first")
         workspace.read("f.py")
 
         def send(n):
@@ -44,9 +43,8 @@ def test_parallel_replaces_all_land_once(root, count, options):
     assert tree_of(root) == {"f.py": lines("new", count)}
 
 
-def test_replaces_from_several_processes_all_land(root, workspace):
+def test_replaces_from_several_processes_all_land(root):
     plant(root, {"f.py": lines("old", 60)})
-    workspace.apply([], key="first")
     script = (
         "import sys, txcommit\n"
         "workspace = txcommit.Host('.').open('.')\n"
@@ -143,8 +141,8 @@ def test_one_open_question_holds_up_no_other_call(root):
 
 def test_queued_calls_do_not_add_up_their_timeouts(root):
     class Locked(type(native())):
-        def try_lock(self, file):
-            return False
+        def lock_folder(self, folder, path):
+            return None
 
     plant(root, {"f.py": lines("old", 30)})
     workspace = txcommit.Host([root], lock_timeout=0.2, fs=Locked()).open(root)

@@ -1,17 +1,16 @@
 import asyncio
 import os
-import signal
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 import txcommit
-from tests.faults import Meddled, at_call
-from tests.trees import everything_in, plant, tree_of
+from tests.faults import Meddled, at_call, dying_at, dying_before_write, is_killed
+from tests.stores import in_both_places, in_the_tree
+from tests.trees import everything_in, git, plant, tree_of
 
 
 def test_save_returns_the_new_version_and_leaves_nothing_beside(root):
@@ -55,6 +54,7 @@ def test_reading_creates_nothing(root, state):
 
 def test_an_ordinary_save_needs_two_flushes(root, monkeypatch):
     plant(root, {"f": b"old"})
+    txcommit.save(root / "f", "the first use makes the state directory")
     flushes = []
     for name in ("fsync", "fdatasync"):
         monkeypatch.setattr(os, name, flushes.append)
@@ -80,13 +80,8 @@ def test_racing_saves_lose_no_update(root):
     assert everything_in(root) == {"f": b"40"}
 
 
-def crash_a_save(path, at):
-    script = (
-        "import txcommit; from tests.faults import dying_at\n"
-        f"txcommit.save({str(path)!r}, 'new', fs=dying_at(*{at!r}))"
-    )
-    result = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2])
-    assert result.returncode == -signal.SIGKILL
+def crash_a_save(path, fs):
+    return is_killed(lambda: txcommit.save(path, "new", fs=fs))
 
 
 USES = {
@@ -96,23 +91,42 @@ USES = {
 }
 
 
+@in_both_places
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize(
-    ("at", "content"), [(("sync", 1), b"old"), (("exchange", 1), b"old"), (("sync", 2), b"new")]
-)
-def test_the_next_use_clears_what_a_crash_left(root, state, use, at, content):
+def test_the_next_use_clears_what_a_crash_left(root, state, use):
+    seen = set()
+    for number in count(1):
+        txcommit.save(root / "d/f", "old")
+        if not crash_a_save(root / "d/f", dying_before_write(number)):
+            break
+        seen.add(content := (root / "d/f").read_bytes())
+        USES[use](root)
+        assert everything_in(root / "d") == {"f": content}, number
+        assert [*state.glob("saves/*"), *state.glob("save-slots/*/*")] == [], number
+    assert seen == {b"old", b"new"}
+
+
+@in_both_places
+@pytest.mark.parametrize("linked", [False, True])
+def test_git_adds_nothing_of_a_crashed_save(root, tmp_path, linked):
     plant(root, {"d/f": b"old"})
-    crash_a_save(root / "d/f", at)
-    assert len(os.listdir(root / "d")) == 2
-    USES[use](root)
-    assert (everything_in(root / "d"), os.listdir(state / "saves")) == ({"f": content}, [])
+    git(root, "init")
+    if linked:
+        os.link(root / "d/f", tmp_path / "twin")
+    for number in count(1):
+        txcommit.save(root / "d/f", "old")
+        killed = crash_a_save(root / "d/f", dying_before_write(number))
+        assert git(root, "add", "--all", "--dry-run") == b"add 'd/f'\n", number
+        if not killed:
+            break
+    assert number > 4
 
 
 @pytest.mark.parametrize("use", USES)
 def test_the_next_use_restores_a_half_written_file(root, use):
     plant(root, {"d/f": b"the old content"})
     os.link(root / "d/f", root / "d/twin")
-    crash_a_save(root / "d/f", ("truncate", 1))
+    assert crash_a_save(root / "d/f", dying_at("truncate", 1))
     assert tree_of(root / "d")["f"] == b"new old content"
     USES[use](root)
     assert set(tree_of(root / "d").values()) == {b"the old content"}
@@ -123,9 +137,10 @@ def test_the_next_use_restores_a_half_written_file(root, use):
     ]
 
 
+@in_the_tree
 def test_a_slot_whose_marker_was_lost_is_cleared_too(root, state):
     plant(root, {"f": b"old"})
-    crash_a_save(root / "f", ("exchange", 1))
+    assert crash_a_save(root / "f", dying_at("exchange", 1))
     next((state / "saves").iterdir()).unlink()
     txcommit.read(root / "f")
     assert everything_in(root) == {"f": b"old"}
@@ -195,11 +210,7 @@ class TestAsync:
 def crash_while_overwriting(root):
     plant(root, {"f": b"old content", "other": b"other"})
     os.link(root / "f", root / "twin")
-    script = (
-        "import sys, txcommit; from tests.faults import dying_at\n"
-        "txcommit.save(sys.argv[1], 'new', fs=dying_at('truncate', 1))"
-    )
-    subprocess.run([sys.executable, "-c", script, root / "f"], cwd=Path(__file__).parents[2])
+    assert crash_a_save(root / "f", dying_at("truncate", 1))
     assert (root / "f").read_bytes() == b"new content"
 
 
@@ -222,17 +233,18 @@ def test_a_damaged_save_record_stops_saves_with_advice_and_no_read(root, state):
         txcommit.save(root / "other", "new")
 
 
-def test_an_unusable_state_directory_is_named_and_stops_no_read(root):
+def test_an_unusable_state_directory_is_named_and_stops_no_read_or_save(root):
     plant(root, {"f": b"old"})
     state = f"{os.devnull}/state"
     assert txcommit.read(root / "f", state_dir=state).data == b"old"
     tx = txcommit.transaction(root, state_dir=state)
     tx.write("f", "new")
-    for write in (tx.commit, lambda: txcommit.save(root / "f", "new", state_dir=state)):
-        with pytest.raises(txcommit.IoError, match="state_dir=") as raised:
-            write()
-        assert (raised.value.paths, raised.value.action) == ((state,), "ask_user")
-    assert tree_of(root) == {"f": b"old"}
+    with pytest.raises(txcommit.IoError, match="state_dir=") as raised:
+        tx.commit()
+    assert (raised.value.paths, raised.value.action) == ((state,), "ask_user")
+    assert everything_in(root) == {"f": b"old"}
+    txcommit.save(root / "f", "saved", state_dir=state)
+    assert everything_in(root) == {"f": b"saved"}
 
 
 @pytest.mark.parametrize("path", ["new/", "~/new"])

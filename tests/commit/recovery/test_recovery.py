@@ -5,8 +5,11 @@ from pathlib import Path
 import pytest
 
 import txcommit
-from tests.faults import crash
+from tests.faults import crash, crash_applying, dying_when
+from tests.stores import in_both_places, project_of, store_of
 from tests.trees import Link, everything_in, plant, tree_of
+
+pytestmark = in_both_places
 
 OLD = {"a": b"old a", "b": b"old b", "c": b"old c"}
 NEW = {"a": b"new", "b": b"new", "c": b"new"}
@@ -36,12 +39,13 @@ def test_a_host_returns_only_after_rolling_back(root, state, crashed):
         assert tree_of(root) == OLD
         assert host.server_status().recovery == ()
         assert host.open(root).outcome("k").state == "not_committed"
-    assert os.listdir(state / "owners") == os.listdir(root / ".txcommit/slots") == []
+    assert os.listdir(state / "owners") == os.listdir(store_of(root) / "slots") == []
 
 
 def test_a_commit_that_had_landed_is_finished_and_can_be_undone(root, state):
     plant(root, OLD)
-    crash(root, state, WRITE_ALL, at=("sync", 4))
+    edits = [{"op": "write", "path": name, "data": "new"} for name in OLD]
+    assert crash_applying(root, edits, dying_when(lambda: tree_of(root) == NEW), key="k")
     plant(root, {"b": b"edited since"})
     with txcommit.Host([root]) as host:
         workspace = host.open(root)
@@ -103,7 +107,12 @@ def test_a_read_only_host_reports_and_writes_nothing(root, tmp_path, state, cras
 
 def test_a_later_change_to_a_file_that_was_not_replaced_stays(root, crashed):
     plant(root, {"c": b"theirs"})
-    assert txcommit.Host([root]).server_status().recovery == ()
+    with txcommit.Host([root]) as host:
+        entry = only_entry(host)
+        assert [file.state for file in entry.files] == ["new", "old", "changed"]
+        assert tree_of(root) == OLD | {"a": b"new", "c": b"theirs"}
+        host.resolve(entry.id, "restore")
+        assert host.server_status().recovery == ()
     assert tree_of(root) == OLD | {"c": b"theirs"}
 
 
@@ -141,6 +150,8 @@ def test_a_conflict_touches_nothing_until_it_is_resolved(
 
 def test_an_entry_outside_the_authority_has_no_path_and_waits(root, tmp_path, state, crashed):
     (elsewhere := tmp_path / "elsewhere").mkdir()
+    (dead_hosts_lock,) = state.glob("owners/*.host")
+    dead_hosts_lock.unlink()
     before = everything_in(root), everything_in(state)
     with txcommit.Host([elsewhere]) as host:
         entry = only_entry(host)
@@ -176,9 +187,9 @@ def test_recovery_follows_no_link_made_since_the_crash(root, tmp_path, state):
 def test_a_record_that_cannot_be_read_is_kept_and_blocks_only_its_own(
     root, tmp_path, crashed, offset, code
 ):
-    journal = bytearray((root / ".txcommit/journal").read_bytes())
+    journal = bytearray((store_of(root) / "journal").read_bytes())
     journal[offset] ^= 2
-    (root / ".txcommit/journal").write_bytes(journal)
+    (store_of(root) / "journal").write_bytes(journal)
     (other := tmp_path / "other").mkdir()
     before = everything_in(root)
     with txcommit.Host([root, other]) as host:
@@ -192,7 +203,7 @@ def test_a_record_that_cannot_be_read_is_kept_and_blocks_only_its_own(
             workspace.resolve(entry.id, "restore")
         assert everything_in(root) == before
 
-        slots, kept = workspace.resolve(entry.id, "keep")
+        *_, slots, kept = workspace.resolve(entry.id, "keep")
         assert contents([kept]) == [journal]
         assert b"old a" in tree_of(slots).values()
         workspace.apply(ONE_EDIT)
@@ -204,7 +215,7 @@ def test_a_record_that_cannot_be_read_is_kept_and_blocks_only_its_own(
     ("offset", "code"), [(8, "RecoveryVersionUnsupported"), (30, "RecoveryCorrupt")]
 )
 def test_an_owner_record_that_cannot_be_read_is_kept_and_shown(root, state, crashed, offset, code):
-    (path,) = (state / "owners").iterdir()
+    (path,) = state.glob("owners/*.owner")
     record = bytearray(path.read_bytes())
     record[offset] ^= 2
     path.write_bytes(record)
@@ -215,49 +226,18 @@ def test_an_owner_record_that_cannot_be_read_is_kept_and_shown(root, state, cras
         assert host.server_status().recovery == ()
 
 
-@pytest.mark.parametrize("copy_function", [shutil.copy2, os.link])
-@pytest.mark.parametrize(
-    ("how", "tree"), [("restore", OLD), ("finish", NEW), ("keep", OLD | {"a": b"new"})]
-)
-def test_a_record_that_came_with_a_copy_waits(root, tmp_path, crashed, how, tree, copy_function):
-    copy = shutil.copytree(root, tmp_path / "copy", copy_function=copy_function)
-    before = everything_in(copy)
-    with txcommit.Host([copy], state_dir=tmp_path / "their state") as host:
-        workspace, entry = host.open(copy), only_entry(host)
-        with pytest.raises(txcommit.RecoveryForeign):
-            workspace.apply(ONE_EDIT)
-        assert (entry.code, everything_in(copy)) == ("RecoveryForeign", before)
-        workspace.resolve(entry.id, how)
-        assert tree_of(copy) == tree
-        workspace.apply(ONE_EDIT)
-    assert everything_in(root) == before
-
-
-def test_a_clean_copy_opens_untouched_and_keeps_its_keys(root, tmp_path, workspace):
-    receipt = workspace.apply(ONE_EDIT, key="k")
-    copy = shutil.copytree(root, tmp_path / "copy")
-    (copy / ".txcommit").chmod(0o755)
-    with txcommit.Host([copy]) as host:
-        theirs = host.open(copy)
-        assert everything_in(copy) == everything_in(root)
-        theirs.apply([{"op": "delete", "path": "later"}])
-        assert theirs.outcome("k").receipt == receipt
-    assert (copy / ".txcommit").stat().st_mode & 0o077 == 0
-
-
 def test_a_moved_workspace_is_recovered(root, tmp_path, crashed):
     txcommit.Host([root.rename(tmp_path / "renamed")])
     assert tree_of(tmp_path / "renamed") == OLD
 
 
-@pytest.mark.parametrize(
-    "link", [".txcommit", ".txcommit/slots", ".txcommit/journal", ".txcommit/lock"]
-)
+@pytest.mark.parametrize("link", [".", "slots", "journal"])
 def test_a_link_in_place_of_our_state_is_never_followed(root, tmp_path, link):
     with txcommit.transaction(root) as tx:
         tx.create("first")
-    (root / link).rename(outside := tmp_path / "outside")
-    (root / link).symlink_to(outside)
+    path = store_of(root) / link
+    path.rename(outside := tmp_path / "outside")
+    path.symlink_to(outside)
     before = everything_in(tmp_path)
     with pytest.raises(txcommit.TxCommitError), txcommit.transaction(root) as tx:
         tx.create("a")
@@ -279,7 +259,8 @@ def test_an_overlapping_workspaces_crash_holds_a_commit_up(root, tmp_path, crash
 
 
 def test_a_journal_that_vanished_under_a_dead_host_is_reported(root, crashed):
-    shutil.rmtree(root / ".txcommit")
+    shutil.rmtree(store_of(root))
+    (project_of(root) / "spare").unlink(missing_ok=True)
     with txcommit.Host([root]) as host:
         workspace = host.open(root)
         assert (only_entry(host).code, workspace.outcome("k").state) == (

@@ -6,8 +6,11 @@ from datetime import timedelta
 import pytest
 
 import txcommit
+from tests.stores import in_both_places, store_of
 from tests.trees import plant, tree_of
-from txcommit.journal import keys
+from txcommit.journal import receipts as kept_receipts
+
+pytestmark = in_both_places
 
 GROW = [{"op": "replace", "path": "f", "old": "end", "new": "+end"}]
 ONCE = [{"op": "replace", "path": "f", "old": "end", "new": "done"}]
@@ -66,8 +69,8 @@ def test_racing_retries_make_one_commit(root, host, edits):
 
 
 def test_the_latest_keys_are_remembered_and_the_journal_stays_bounded(root, workspace, monkeypatch):
-    assert keys.KEYS_REMEMBERED >= 10_000
-    monkeypatch.setattr(keys, "KEYS_REMEMBERED", 100)
+    assert kept_receipts.RECEIPTS_KEPT >= 10_000
+    monkeypatch.setattr(kept_receipts, "RECEIPTS_KEPT", 100)
     receipts = [workspace.begin().commit(key=str(number)) for number in range(400)]
     assert [workspace.outcome(each.key).receipt for each in receipts[-100:]] == receipts[-100:]
     forgotten = [each for each in receipts if workspace.outcome(each.key).receipt is None]
@@ -78,13 +81,13 @@ def test_the_latest_keys_are_remembered_and_the_journal_stays_bounded(root, work
     assert forgotten[-1].time < since <= receipts[-100].time
     assert workspace.outcome("never", sent_at=since).state == "not_committed"
     assert workspace.outcome("never", sent_at=since - timedelta(seconds=1)).state == "unknown"
-    assert sum(path.stat().st_size for path in (root / ".txcommit").rglob("*")) < 120 << 10
+    assert sum(path.stat().st_size for path in (store_of(root)).rglob("*")) < 120 << 10
 
 
-def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root, workspace):
-    sent_at = time.time()
+def test_a_journal_deleted_under_a_live_host_makes_outcomes_unknown(root):
+    workspace, sent_at = txcommit.Host([root], history=None).open(root), time.time()
     workspace.apply(GROW, key="k")
-    shutil.rmtree(root / ".txcommit")
+    shutil.rmtree(store_of(root))
     assert workspace.outcome("k").state == "unknown"
     workspace.apply(GROW, key="later")
     assert workspace.outcome("k").state == "unknown"
@@ -100,9 +103,9 @@ def test_a_retry_after_git_clean_is_answered_from_the_history(root, host, restar
     if restart:
         host.close()
         host = txcommit.Host([root])
-    shutil.rmtree(root / ".txcommit")
+    shutil.rmtree(store_of(root))
     workspace = host.open(root)
-    assert workspace.outcome("k").state == ("committed" if restart else "unknown")
+    assert workspace.outcome("k").receipt == receipt
     if first == "commit":
         tx = workspace.begin()
         tx.apply(GROW)
@@ -129,7 +132,7 @@ def test_a_new_folder_at_the_same_path_inherits_no_keys(root):
 def test_a_journal_deleted_between_hosts_does_not_reach_back(root):
     sent_at = time.time()
     txcommit.transaction(root).commit(key="k")
-    shutil.rmtree(root / ".txcommit")
+    shutil.rmtree(store_of(root))
     assert txcommit.Host([root]).open(root).outcome("k", sent_at=sent_at).state == "unknown"
 
 
@@ -138,7 +141,7 @@ def test_damaged_keys_are_unknown_and_never_applied_twice(root, host, workspace,
     workspace.apply(GROW, key="k")
     for number in range(70):
         workspace.begin().commit(key=str(number))
-    (path,) = (root / ".txcommit/keys").glob(f"*.{suffix}")
+    (path,) = (store_of(root) / "keys").glob(f"*.{suffix}")
     path.write_bytes(path.read_bytes()[:-1])
     assert workspace.outcome("k").state == "unknown"
     with pytest.raises(txcommit.RecoveryCorrupt):

@@ -4,6 +4,7 @@ from itertools import product
 from typing import get_args, get_type_hints
 
 from txcommit.commit.recovery.decide import (
+    TORN,
     Facts,
     Verdict,
     decide,
@@ -38,7 +39,9 @@ def test_matching_content_alone_never_finishes_a_step():
 def test_a_later_change_is_never_undone_unasked():
     for facts, prepared in CASES:
         found = position(facts, prepared)
-        may_be_torn = facts.action == "respell" or (facts.action == "overwrite" and facts.stamped)
+        # Taking back a respelling or a drain only renames, and never over anything.
+        harmless = facts.action in ("respell", "drain")
+        may_be_torn = harmless or (facts.action == "overwrite" and facts.stamped)
         if facts.at_path == "other" and found.begun and not may_be_torn:
             assert not found.can_undo, facts
 
@@ -57,11 +60,32 @@ def test_nothing_is_undone_unasked_beside_a_path_whose_original_is_gone():
         assert (decide(steps, undoing=False) is Verdict.ASK) == steps[1].begun, facts
 
 
+def test_a_folder_that_is_half_drained_is_always_taken_back():
+    drains = [case for case in CASES if case[0].action == "drain"]
+    assert {position(*case) for case in drains} == {TORN}
+
+
+def test_a_step_is_touched_just_when_it_waits_at_a_path_that_is_no_longer_old():
+    for facts, prepared in CASES:
+        found = position(facts, prepared)
+        waits = not found.begun and found.can_undo and facts.action != "respell"
+        assert found.touched == (waits and facts.at_path != "old"), facts
+
+
+def test_later_work_on_a_waiting_path_asks_just_when_another_step_has_landed():
+    edited = Facts("replace", "other", True, "none", False, False)
+    for facts, prepared in CASES:
+        steps = positions([edited, facts], prepared)
+        if steps[1].can_undo:
+            assert (decide(steps, undoing=False) is Verdict.ASK) == steps[1].can_finish, facts
+
+
 def test_the_verdict_on_any_two_steps():
     for first, second, prepared in product(ALL_FACTS, ALL_FACTS, (False, True)):
         steps = positions([first, second], prepared)
         finished = all(step.can_finish for step in steps)
         blocked = not all(step.can_undo for step in steps) and any(step.begun for step in steps)
+        blocked |= any(step.touched for step in steps) and any(step.can_finish for step in steps)
         assert (decide(steps, undoing=False) is Verdict.FINISH) == finished
         assert decide(steps, undoing=True) is (Verdict.ASK if blocked else Verdict.ROLL_BACK)
 

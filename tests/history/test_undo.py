@@ -1,8 +1,11 @@
+import os
+
 import pytest
 
 import txcommit
 from tests.faults import Meddled
-from tests.trees import FOLDER, Link, mode_of, plant, tree_of
+from tests.stores import project_of
+from tests.trees import FOLDER, Link, everything_in, mode_of, plant, tree_of
 from txcommit.fs import native
 
 START = {"f": b"1\n2\n3\n4\n5\n", "gone/g": b"g", "old": b"o", "l": Link("f"), "empty": FOLDER}
@@ -101,13 +104,19 @@ def test_two_hosts_share_one_bound(root):
     assert workspaces[0].history() == receipts[:-4:-1]
 
 
-def test_a_purge_leaves_no_old_content(state, receipt, workspace):
+def test_a_purge_leaves_no_old_content(root, state, receipt, workspace):
+    def holders():
+        return [
+            name for name, data in everything_in(state).items() if START["f"] in os.fsencode(data)
+        ]
+
+    assert holders()
     assert workspace.purge_history() == 1
-    assert not [path for path in (state / "history").rglob("*") if path.is_file()]
+    assert (holders(), os.listdir(project_of(root) / "history")) == ([], ["changed"])
 
 
-def test_history_is_private_and_a_damaged_pack_is_refused(state, receipt, workspace):
-    (pack,) = (state / "history").glob("*/*")
+def test_history_is_private_and_a_damaged_pack_is_refused(root, receipt, workspace):
+    (pack,) = project_of(root).glob("history/*.pack")
     assert mode_of(pack) == 0o600
     pack.write_bytes(pack.read_bytes()[:-1] + b"?")
     with pytest.raises(txcommit.RecoveryCorrupt):

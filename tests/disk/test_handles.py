@@ -1,0 +1,63 @@
+import gc
+import os
+from contextlib import suppress
+from itertools import count
+
+import pytest
+
+import txcommit
+from tests.faults import Meddled
+from tests.stores import in_both_places
+from tests.trees import plant
+
+pytestmark = in_both_places
+
+
+def open_handles():
+    return len(os.listdir("/dev/fd"))
+
+
+def test_a_host_keeps_none_for_the_workspaces_that_it_has_used(root, host):
+    counts = []
+    for name in map(str, range(8)):
+        (root / name).mkdir()
+        workspace = host.open(root / name)
+        workspace.revert(workspace.apply([{"op": "create", "path": "f"}], key="k").id).commit()
+        workspace.outcome("k")
+        counts.append(open_handles())
+    assert counts[-1] <= counts[0]
+
+
+def commit(root, fs):
+    with txcommit.transaction(root, fs=fs) as tx:
+        tx.write("d/f", "new")
+        tx.create("d/made")
+
+
+def save(root, fs):
+    txcommit.save(root / "d/f", "new", fs=fs)
+
+
+@pytest.mark.parametrize("action", [commit, save])
+def test_ctrl_c_before_any_call_leaks_none(tmp_path, action):
+    calls, leaks = [], []
+
+    def interrupt(name, _):
+        if name != "close":
+            calls.append(name)
+            if len(calls) == number:
+                raise KeyboardInterrupt
+
+    for number in count(1):
+        plant(root := tmp_path / str(number), {"d/f": b"old"})
+        calls.clear()
+        before = open_handles()
+        with suppress(KeyboardInterrupt):
+            action(root, Meddled(interrupt))
+        if open_handles() > before:
+            gc.collect()
+        if open_handles() > before:
+            leaks.append(calls[max(0, number - 4) : number])
+        if len(calls) < number:
+            break
+    assert (leaks, number > 20) == ([], True)
