@@ -29,17 +29,17 @@ def test_a_host_keeps_none_for_the_workspaces_that_it_has_used(root, host):
 
 
 def commit(root, fs):
-    with txcommit.transaction(root, fs=fs) as tx:
-        tx.write("d/f", "new")
-        tx.create("d/made")
+    with txcommit.transaction(root, fs=fs, lock_timeout=0) as tx:
+        tx.write("d/f", os.urandom(8))
+        tx.write("d/g", os.urandom(8))
 
 
 def save(root, fs):
-    txcommit.save(root / "d/f", "new", fs=fs)
+    txcommit.save(root / "d/f", os.urandom(8), fs=fs)
 
 
 @pytest.mark.parametrize("action", [commit, save])
-def test_ctrl_c_before_any_call_leaks_none(tmp_path, action):
+def test_ctrl_c_before_any_call_leaks_none(root, action):
     calls, leaks = [], []
 
     def interrupt(name, _):
@@ -48,8 +48,9 @@ def test_ctrl_c_before_any_call_leaks_none(tmp_path, action):
             if len(calls) == number:
                 raise KeyboardInterrupt
 
+    plant(root, {"d/f": b"old", "d/g": b"old"})
+    action(root, None)
     for number in count(1):
-        plant(root := tmp_path / str(number), {"d/f": b"old"})
         calls.clear()
         before = open_handles()
         with suppress(KeyboardInterrupt):
@@ -58,6 +59,7 @@ def test_ctrl_c_before_any_call_leaks_none(tmp_path, action):
             gc.collect()
         if open_handles() > before:
             leaks.append(calls[max(0, number - 4) : number])
+        txcommit.Host([root], lock_timeout=0).close()
         if len(calls) < number:
             break
     assert (leaks, number > 20) == ([], True)

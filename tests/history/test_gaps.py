@@ -77,7 +77,7 @@ def test_a_commit_of_one_step_that_is_killed_at_any_call(root, edits, edited):
             if landed:
                 assert earlier[0] == before, number
             else:
-                assert newest == before or (edited and not newest.undoable), number
+                assert newest == before or (earlier[0] == before and not newest.undoable), number
             if landed and not edited:
                 workspace.revert(newest.id).commit()
                 assert tree_of(root) == old, number

@@ -101,7 +101,7 @@ def test_names_that_only_resemble_them_are_not(root, workspace, path):
     assert tree_of(root) == {path: b""}
 
 
-@pytest.mark.parametrize("inner", [".git/HEAD", "e/.txcommit/lock", "app.csproj"])
+@pytest.mark.parametrize("inner", [".git/HEAD", "e/.hg/store", "app.csproj"])
 def test_a_folder_that_holds_something_protected_stays(root, workspace, inner):
     plant(root, {f"d/{inner}": b""})
     tx = workspace.begin()

@@ -86,7 +86,7 @@ def crash_a_save(path, fs):
 
 USES = {
     "read": lambda root: txcommit.read(root / "d/f"),
-    "a save elsewhere": lambda root: txcommit.save(root / "other", "x"),
+    "a save elsewhere": lambda root: txcommit.save(root / "other", os.urandom(8)),
     "a host": lambda root: txcommit.Host([root]),
 }
 
