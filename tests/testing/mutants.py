@@ -1,5 +1,8 @@
 """Picks out the events at which the explorer should notice that something is missing."""
 
+from functools import cache
+
+from txcommit import TxCommitError
 from txcommit.testing import Effort, Violation, explore
 from txcommit.testing.catalogue import SCENARIOS
 
@@ -30,10 +33,30 @@ def creation_after_a_random_cut(path):
     return rf"^power cut .*at random.*then .* create on '/work/{path}'"
 
 
+def cleaned(crash, step=""):
+    return rf"^{crash} after step \d+, {step}.*then git clean$"
+
+
+def play(scenario, events):
+    """`scenario` is a name in the catalogue, or one of `stories`, which brings its own events."""
+    if callable(scenario):
+        scenario()
+        return
+    for seed in range(30 if "at random" in events else 1):
+        explore(SCENARIOS[scenario], Effort(subsets=0, only=events), seed=seed)
+
+
+check_unmutated = cache(play)
+"""Many mutants share a run. It also sets the scenario up while the engine is whole."""
+
+
 def is_caught(scenario, events):
     try:
-        for seed in range(30 if "at random" in events else 1):
-            explore(SCENARIOS[scenario], Effort(subsets=0, only=events), seed=seed)
-    except Violation:
+        play(scenario, events)
+    except Violation as violation:
+        # A mutant that merely crashes the code shows nothing about the harness.
+        if not isinstance(violation.__cause__, OSError | TxCommitError | None):
+            raise
+        print(violation)
         return True
     return False

@@ -3,15 +3,19 @@
 import ast
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
 import txcommit
+from tests.testing import stories
 from tests.testing.mutants import (
     CUTS,
     EVERY_CUT,
+    check_unmutated,
+    cleaned,
     creation_after_a_random_cut,
     fault,
     is_caught,
@@ -19,163 +23,221 @@ from tests.testing.mutants import (
     second_crash,
     write_after,
 )
+from txcommit.disk.barrier import Barrier, barrier
 from txcommit.testing import SimulatedFileSystem
-from txcommit.testing.catalogue import SCENARIOS
 
 
-class Barrier(NamedTuple):
-    """The syncs made under all these functions, of the paths that match."""
+class Mutant(NamedTuple):
+    """Leaves out one barrier's syncs of the paths that match."""
 
-    callers: str
     paths: str
-    scenario: str
+    scenario: str | Callable[[], None]
     events: str = CUTS
+    under: str = ""
+    """A function's name, where the barrier is passed in several places."""
 
 
-FIRST = "Commit._prepare"
 LINKED_SAVE = "save a hard-linked file, then start a host"
-BARRIERS = {
-    "first: new content": Barrier(FIRST, "/slots/.", "many files"),
-    "first: new content, no journal": Barrier(FIRST, "/slots/.", "one file, no key"),
-    "first: new content of a save": Barrier(FIRST, "-save-", "save"),
-    "first: a new folder's entries": Barrier(FIRST, "/slots/.*/m$", "new folders"),
-    "first: slot folder": Barrier(FIRST, "/slots$", "creations", creation_after_a_random_cut("g")),
-    "first: folder of a sibling slot": Barrier(
-        FIRST, "^/work/d$", "other inheritance", creation_after_a_random_cut("d/n")
-    ),
-    "first: intent": Barrier(FIRST, "/journal$", "many files"),
-    "first: owner record": Barrier(FIRST, "/owners/.", "nested workspace"),
-    "first: owner record's name": Barrier(FIRST, "/owners$", "nested workspace"),
-    "first: state directory": Barrier(FIRST, "^(/state)?$", "nested workspace, first commit"),
-    "first: save marker": Barrier(FIRST, "/saves/.", LINKED_SAVE, EVERY_CUT),
-    "first: save marker's name": Barrier(FIRST, "/saves$", LINKED_SAVE, EVERY_CUT),
-    "first: folders above": Barrier(FIRST, "^/work/n$", "unsynced folder"),
-    "first: moved file": Barrier(FIRST, "^/work/g$", "unsynced, moved"),
-    "first: file already right": Barrier(FIRST, "^/work/d/g$", "unsynced, already as wanted"),
-    "first: its name": Barrier(FIRST, "^/work/d$", "unsynced, already as wanted"),
-    "first: backup": Barrier(FIRST, r"\.bak$", "in place, mount point", EVERY_CUT),
-    "first: unreadable file": Barrier("Filler._build_file", "", "unreadable file"),
-    "claim": Barrier("JournalRecorder.before_filling", "", "other mount"),
-    "backup: name": Barrier("back_up secure_slots", "/slots$", "no exchange"),
-    "backup: copy": Barrier("back_up secure_slots", r"\.bak$", "no exchange or hard links"),
-    "second: folders": Barrier("Commit._land", "", "many files"),
-    "second: folder, no journal": Barrier("Commit._land", "", "one file, no key"),
-    "second: folder of a save": Barrier("Commit._land", "", "save"),
-    "overwritten file": Barrier("write_new _durably", "", "in place, mount point"),
-    "restored file": Barrier(
-        "write_old _durably",
-        "",
-        LINKED_SAVE,
-        r"write.*was raced$|^in recovery before step \d+, write.*rename_over|" + CUTS,
-    ),
-    "third: commit mark": Barrier("Journal.mark_end Journal._sync", "", "key alone"),
-    "siblings' removal": Barrier("JournalRecorder.tidied secure_siblings", "", "other mount"),
-    "nothing to do": Barrier("confirm", "", "unsynced, nothing to do"),
-    "rollback: mark": Barrier(
-        "Journal.mark_undoing Journal._mark",
-        "",
-        "many files",
-        write_after("power cut", "exchange", "a") + f"|^resolve 'restore'|{CUTS}",
-    ),
-    "rollback: folders": Barrier(
-        "undo_all secure_paths", "", "deletions", fault(r"replace\('c'") + f"|{CUTS}"
-    ),
-    "rollback: abort mark": Barrier(
-        "Commit._settle Journal.mark_end", "", "key alone", fault("sync") + f"|{CUTS}"
-    ),
-    "rollback: what it covers": Barrier(
-        "capture",
-        "",
-        "in place, mount point",
-        write_after("killed", "truncate", "b") + f"|^recovery began.*append|{CUTS}",
-    ),
-    "rollback: a link to what it covers": Barrier(
-        "capture",
-        "/slots$",
-        "no exchange, no key",
-        rf"^an error at step \d+, sync_one|^then before step \d+, hard_link.*append|{CUTS}",
-    ),
-    "recovery: last frame": Barrier("Journal.secure", "", "key alone", second_crash("write")),
-    "recovery: journal's name": Barrier(
-        "Engine.recovering", r"\.txcommit$", "first commit", second_crash("replace")
-    ),
-    "recovery: what was set aside": Barrier(
-        "Engine.recovering",
-        "/slots$",
-        "one file",
-        race("sync_data", "slip_in", "a") + r"|^killed after step \d+, replace\('\w+-0'"
-        r"|^recovery began|" + CUTS,
-    ),
-    "recovery: folders above a save's journal": Barrier(
-        "Engine.recovering",
-        "^(/state)?$",
-        "save a hard-linked file",
-        write_after("killed", "sync_one", "b") + f"|^recovery began.*append|{CUTS}",
-    ),
-    "recovery: backup": Barrier(
-        "Recovery._prepare_overwrites",
-        "",
-        "in place, mount point",
-        write_after("killed", "sync_one", "b", "rewrite")
-        + f"|^recovery began.*rewrite|{EVERY_CUT}",
-    ),
-    "recovery: folders": Barrier(
-        "Recovery.run secure_paths", "", "deletions", second_crash("replace")
-    ),
-    "recovery: siblings": Barrier(
-        "Recovery._end secure_siblings", "", "other mount, no key", second_crash("sync_data")
-    ),
-    "keep": Barrier(
-        "Recovery.keep secure_paths",
-        "",
-        "in place, unwritable folder",
-        write_after("killed", "write", "a"),
-    ),
-    "finish: folders": Barrier(
-        "Recovery.finish secure_paths",
-        "",
-        "many files",
-        write_after("killed", "exchange", "a") + f"|^resolve 'finish'|{CUTS}",
-    ),
-    "attic: its name": Barrier(
-        "Attic.keep", r"\.txcommit$", "one file", race("sync_data", "slip_in", "a") + f"|{CUTS}"
-    ),
-    "attic: a new state directory": Barrier(
-        "Attic.keep", "^$", "save", race("sync_one", "slip_in", "a") + f"|{CUTS}"
-    ),
-    "attic: pointer": Barrier(
-        "Attic.keep", r"\.at$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}"
-    ),
-    "attic: rename": Barrier(
-        "Attic.keep",
-        "/(preserved|slots)$",
-        "one file",
-        race("sync_data", "slip_in", "a") + f"|{CUTS}",
-    ),
-    "set-up: journal": Barrier("Control.set_up install", "/journal", "first commit"),
-    "set-up: .gitignore": Barrier("Control.set_up install", "gitignore", "first commit"),
-    "set-up: its name": Barrier("Control.set_up install", r"\.txcommit$", "first commit"),
-    "set-up: control folder": Barrier("Control.set_up install", "^/work$", "first commit"),
-    "set-up: journal's name": Barrier("Control.set_up Journal.secure_name", "", "first commit"),
-    "new slot folder": Barrier("Control.slots", "", "slot folder missing"),
-    "unshared journal": Barrier("Journal._write install", "", "hard-linked journal"),
-    "unshared journal's name": Barrier(
-        "Journal._write Journal.secure_name", "", "hard-linked journal"
-    ),
-    "compaction: journal": Barrier("Journal.compact install", "/journal", "first compaction"),
-    "compaction: keys": Barrier("Journal.compact install", "/keys/.", "first compaction"),
-    "compaction: keys' names": Barrier("Journal.compact install", "/keys$", "first compaction"),
-    "compaction: key folder": Barrier(
-        "Journal.compact install", r"\.txcommit$", "first compaction"
-    ),
-    "compaction: name": Barrier("Journal.compact Journal.secure_name", "", "later compaction"),
+IN_PLACE = "in place, mount point"
+APART = "state on another mount"
+FIRST_APART = "state on another mount, first commit"
+SAVE_BESIDE = "save beside the file, without exchange"
+PROJECT = r"/projects/\w+$"
+SLIP_IN = race("sync_data", "slip_in", "a") + f"|{CUTS}"
+SLIP_INTO_A_SAVE = race("sync_one", "slip_in", "a") + f"|{CUTS}"
+MUTANTS = {
+    Barrier.CLAIM: {
+        "journal": Mutant("/journal$", "other mount"),
+        "save marker": Mutant("/saves/.", LINKED_SAVE, EVERY_CUT),
+        "save marker's name": Mutant("/saves$", LINKED_SAVE, EVERY_CUT),
+        "folders above a save marker": Mutant("^(/state)?$", SAVE_BESIDE + ", then start a host"),
+"owner record": Mutant("/owners/.", "nested workspace, other mount"),
+"owner record's name": Mutant("/owners$", "nested workspace, other mount"),
+    },
+    Barrier.PREPARE: {
+        "new content": Mutant("/slots/.", "many files"),
+        "new content, no journal": Mutant("/slots/.", "one file, no key"),
+        "new content of a save": Mutant("/save-slots/", "save"),
+        "new content, two threads": Mutant("/slots/.", "enough files for two threads"),
+        "a new folder's entries": Mutant("/slots/.*/m$", "new folders"),
+        "slot folder": Mutant("/slots$", "creations", creation_after_a_random_cut("g")),
+        "folder of a sibling slot": Mutant(
+            "^/work/d$", "other inheritance", creation_after_a_random_cut("d/n")
+        ),
+        "intent": Mutant("/journal$", "many files"),
+        "owner record": Mutant("/owners/.", "nested workspace"),
+        "owner record's name": Mutant("/owners$", "nested workspace"),
+        "state directory": Mutant("^(/state)?$", "nested workspace, first commit"),
+        "folders above": Mutant("^/work/n$", "unsynced folder"),
+        "moved file": Mutant("^/work/g$", "unsynced, moved"),
+        "file already right": Mutant("^/work/d/g$", "unsynced, already as wanted"),
+        "its name": Mutant("^/work/d$", "unsynced, already as wanted"),
+        "backup": Mutant(r"\.bak$", IN_PLACE, EVERY_CUT),
+        "unreadable file": Mutant("/slots/.*-0$", "unreadable file"),
+        "early, for want of handles": Mutant("", stories.a_commit_with_few_handles_is_durable, under="written"),
+        "history folder": Mutant("/history$", stories.the_history_lists_a_commit),
+        "key log": Mutant("/key-log$", APART, cleaned("power cut")),
+        "spare": Mutant("/spare$", APART, cleaned("power cut")),
+        "spare's name": Mutant(PROJECT, APART, cleaned("power cut")),
+    },
+    Barrier.APPLY: {
+        "folders": Mutant("", "many files"),
+        "folder, no journal": Mutant("", "one file, no key"),
+        "folder of a save": Mutant("", "save"),
+    },
+    Barrier.END: {
+        "commit mark": Mutant("", "key alone"),
+        "abort mark": Mutant("", "key alone", fault("sync") + f"|{CUTS}", "_end_after_error"),
+    },
+    Barrier.CLEAN_UP: {
+        "siblings": Mutant("^/work/d$", "other mount"),
+        "siblings, in recovery": Mutant(
+            "^/work/d$", "other mount, no key", second_crash("sync_data"), "recover_store"
+        ),
+        "spare": Mutant(PROJECT, stories.an_ended_commit_is_not_recovered_again),
+        "slots of a save": Mutant("/slots$", LINKED_SAVE),
+        "files of a save's store": Mutant("-save$", SAVE_BESIDE),
+        "a save's store": Mutant("^/work$", "save beside the file, new folders"),
+    },
+    Barrier.UNCHANGED: {
+        "file": Mutant("/g$", "unsynced, nothing to do"),
+        "its name": Mutant("/n$", "unsynced, nothing to do"),
+        "folders above": Mutant("^/work$", "unsynced, nothing to do"),
+    },
+    Barrier.BACKUP: {
+        "name": Mutant("/slots$", "no exchange"),
+        "copy": Mutant(r"\.bak$", "no exchange or hard links"),
+        "in recovery": Mutant(
+            "",
+            IN_PLACE,
+            write_after("killed", "sync_one", "b", "rewrite")
+            + f"|^recovery began.*rewrite|{EVERY_CUT}",
+        ),
+        "original from the spare": Mutant(
+            r"\.tmp$", APART, cleaned("killed", "exchange") + f"|^recovery began.*clean|{CUTS}"
+        ),
+        "its name": Mutant(
+            "/slots$", APART, cleaned("killed", "exchange") + f"|^recovery began.*clean|{CUTS}"
+        ),
+    },
+    Barrier.IN_PLACE: {
+        "overwritten file": Mutant("", IN_PLACE),
+        "restored file": Mutant(
+            "",
+            LINKED_SAVE,
+            r"write.*was raced$|^in recovery before step \d+, write.*rename_over|" + CUTS,
+            "take_back",
+        ),
+    },
+    Barrier.DRAIN: {
+        "empty copy": Mutant("", "overlay, moved folder", under="secure_slots"),
+        "moves": Mutant(r"\.part|^/work", "overlay, moved folder", under="move_out"),
+        "slots": Mutant("/slots$", "overlay, moved folder", under="move_out"),
+    },
+    Barrier.UNDOING: {
+        "mark": Mutant(
+            "",
+            "many files",
+            write_after("power cut", "exchange", "a") + f"|^resolve 'restore'|{CUTS}",
+        ),
+    },
+    Barrier.CAPTURE: {
+        "copy": Mutant(
+            "",
+            IN_PLACE,
+            write_after("killed", "truncate", "b") + f"|^recovery began.*append|{CUTS}",
+        ),
+        "link": Mutant(
+            "/slots$",
+            "no exchange, no key",
+            rf"^an error at step \d+, sync_one|^then before step \d+, hard_link.*append|{CUTS}",
+        ),
+    },
+    Barrier.ROLL_BACK: {
+        "folders": Mutant("", "deletions", fault(r"replace\('c'") + f"|{CUTS}"),
+    },
+    Barrier.PRESERVE: {
+        "its folder's name": Mutant("/store$", "one file", SLIP_IN),
+        "a save's folder's name": Mutant(
+            "^/state$", "save", SLIP_INTO_A_SAVE
+        ),
+        "pointer": Mutant(
+            r"\.at$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}"
+        ),
+        "pointer's name": Mutant("/preserved$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}", "_keep"),
+        "copy from another mount": Mutant(r"\.seen-", stories.what_a_rollback_took_from_another_mount_lasts),
+        "rename": Mutant("/(preserved|slots)$", "one file", SLIP_IN),
+    },
+    Barrier.LAST_FRAME: {"frame": Mutant("", "key alone", second_crash("write"))},
+    Barrier.RECOVER: {
+        "what was set aside": Mutant(
+            "/slots$",
+            "one file",
+            rf"^killed after step \d+, replace\('\w+-0'|^recovery began|{SLIP_IN}",
+        ),
+        "a copy's store": Mutant(r"\.txcommit$", stories.restoring_a_copy_loses_no_later_edit),
+        "a copy's slots": Mutant("/slots/", stories.finishing_a_copy_is_durable),
+        "folders": Mutant("", "deletions", second_crash("replace"), "secure_paths"),
+        "keep": Mutant(
+            "", "in place, unwritable folder", write_after("killed", "write", "a"), "keep"
+        ),
+        "finish": Mutant(
+            "^/work",
+            "many files",
+            write_after("killed", "exchange", "a") + f"|^resolve 'finish'|{CUTS}",
+            "finish",
+        ),
+        "intent from the spare": Mutant(
+            "/journal$", APART, cleaned("killed", "exchange") + f"|^recovery began.*clean|{CUTS}"
+        ),
+        "key from the spare": Mutant("/key-log$", stories.an_outcome_from_the_spare_lasts),
+    },
+    Barrier.GAP: {"emptied pack": Mutant("", stories.a_gap_vouches_for_no_key)},
+    Barrier.NEW_JOURNAL: {
+        "first journal": Mutant("/journal", "first commit"),
+        ".gitignore": Mutant("gitignore", FIRST_APART),
+        "its name": Mutant(r"\.txcommit$", FIRST_APART),
+        "store's name": Mutant("^/work$", FIRST_APART),
+        "folders above a save's store": Mutant("/save-journals$", LINKED_SAVE),
+        "unshared journal": Mutant("", "hard-linked journal"),
+        "compacted journal": Mutant("/journal", "first compaction"),
+        "receipts": Mutant("/keys/.", "first compaction"),
+        "their names": Mutant("/keys$", "first compaction"),
+        "their folder's name": Mutant("/store$", "first compaction"),
+    },
+    Barrier.JOURNAL_NAME: {
+        "first journal": Mutant("", "first commit"),
+        "in recovery": Mutant("", "first commit", second_crash("replace"), "recover_store"),
+        "unshared journal": Mutant("", "hard-linked journal"),
+        "compacted journal": Mutant("", "later compaction"),
+    },
+    Barrier.SLOT_FOLDER: {
+        "made anew": Mutant("", "slot folder missing"),
+        "save slots": Mutant("/save-slots$", "save", SLIP_INTO_A_SAVE),
+        "folders above them": Mutant("^(/state)?$", "save", SLIP_INTO_A_SAVE),
+        "beside a save": Mutant("-save$", "save beside the file", SLIP_INTO_A_SAVE),
+        "folder above that": Mutant("^/work$", "save beside the file", SLIP_INTO_A_SAVE),
+        "its .gitignore": Mutant("gitignore", stories.git_never_sees_the_original_of_a_save),
+    },
+    Barrier.REGISTER: {
+        "mark": Mutant("^/work/d$", "nested workspace, first commit"),
+        "mark's copy": Mutant("/mark$", stories.git_clean_leaves_an_unused_key_known),
+        "key log": Mutant("/key-log$", stories.an_upgrade_keeps_the_keys),
+        "history that moves in": Mutant("/history$", stories.an_upgrade_keeps_the_history),
+        "project folder": Mutant(PROJECT, stories.the_history_lists_a_first_commit),
+        "folders above": Mutant("/projects$", stories.the_history_lists_a_first_commit),
+    },
 }
 
 
-def callers():
-    frame = sys._getframe()
+def why_and_callers():
+    """The barrier that is being passed, and the names of the functions that led to it."""
+    frame, why, names = sys._getframe(), None, set()
     while frame := frame.f_back:
-        yield frame.f_code.co_qualname
+        names.add(frame.f_code.co_name)
+        if why is None and frame.f_code is barrier.__code__:
+            why = frame.f_locals["why"]
+    return why, names
 
 
 def paths_of(fs, serial):
@@ -185,13 +247,16 @@ def paths_of(fs, serial):
     return [path for path, each in found if each == serial]
 
 
-def remove_barrier(monkeypatch, barrier):
+def remove_barrier(monkeypatch, why, mutant):
     skipped = []
 
     def without(sync):
         def maybe(fs, handle):
-            if set(barrier.callers.split()) <= set(callers()) and any(
-                re.search(barrier.paths, path) for path in paths_of(fs, fs.serial(handle))
+            passing, callers = why_and_callers()
+            if (
+                passing is why
+                and mutant.under in ("", *callers)
+                and any(re.search(mutant.paths, path) for path in paths_of(fs, fs.serial(handle)))
             ):
                 skipped.append(handle)
             else:
@@ -204,30 +269,37 @@ def remove_barrier(monkeypatch, barrier):
     return skipped
 
 
-@pytest.mark.parametrize("name", BARRIERS)
-def test_a_missing_barrier_is_caught(name, monkeypatch):
-    barrier = BARRIERS[name]
-    SCENARIOS[barrier.scenario].machine()  # Set it up with the engine whole.
-    assert barrier.events in (CUTS, EVERY_CUT) or not is_caught(barrier.scenario, barrier.events)
-    skipped = remove_barrier(monkeypatch, barrier)
-    caught = is_caught(barrier.scenario, barrier.events)
+@pytest.mark.parametrize(
+    ("why", "mutant"),
+    [
+        pytest.param(why, mutant, id=f"{why.name}: {part}")
+        for why, parts in MUTANTS.items()
+        for part, mutant in parts.items()
+    ],
+)
+def test_a_missing_barrier_is_caught(why, mutant, monkeypatch):
+    check_unmutated(mutant.scenario, mutant.events)
+    skipped = remove_barrier(monkeypatch, why, mutant)
+    caught = is_caught(mutant.scenario, mutant.events)
     assert skipped, "the barrier was never reached"
     assert caught
 
 
-def functions_that_sync():
-    package = Path(txcommit.__file__).parent
-    for source in package.rglob("*.py"):
-        if source.relative_to(package).parts[0] in ("fs", "testing"):
-            continue
-        for top in ast.parse(source.read_text(encoding="utf-8")).body:
-            is_class = isinstance(top, ast.ClassDef)
-            for function in top.body if is_class else [top]:
-                if re.search(r"fs\.sync(_data)?\(", ast.unparse(function)):
-                    yield f"{top.name}.{function.name}" if is_class else function.name
+# Members with one value would be aliases, and the loop would see only the first.
+@pytest.mark.parametrize("name", Barrier.__members__)
+def test_every_barrier_has_a_mutant(name):
+    assert Barrier[name].name == name
+    assert MUTANTS.get(Barrier[name])
 
 
-def test_every_function_that_syncs_has_a_mutant():
-    mutated = {caller for barrier in BARRIERS.values() for caller in barrier.callers.split()}
-    syncing = set(functions_that_sync())
-    assert syncing and syncing <= mutated
+def test_only_the_barrier_function_syncs():
+    package, syncing = Path(txcommit.__file__).parent, []
+    for source in sorted(package.rglob("*.py")):
+        path = source.relative_to(package)
+        if path.parts[0] not in ("fs", "testing"):
+            for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+                # Any mention counts, so that no alias or `partial` hides a call.
+                name = node.name if isinstance(node, ast.alias) else getattr(node, "attr", "")
+                if name in ("sync", "sync_data", "sync_one", "fsync", "fdatasync"):
+                    syncing.append((path.as_posix(), name))
+    assert sorted(syncing) == [("disk/barrier.py", "sync"), ("disk/barrier.py", "sync_data")]

@@ -1,32 +1,36 @@
 """The harness can fail: with any one check taken out, it finds a broken promise."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
 
+from tests.testing import stories
 from tests.testing.mutants import (
     CUTS,
     KILLS,
+    check_unmutated,
+    cleaned,
     fault,
     is_caught,
+    play,
     race,
     write_after,
 )
-from txcommit.commit import cleanup as tidying
-from txcommit.commit import engine, protocol, recorders
-from txcommit.commit import rollback as undoing
-from txcommit.commit import store as control
+from txcommit.commit import cleanup, engine, preparation, project, protocol, recorders, store
 from txcommit.commit.recovery import decide as table
-from txcommit.commit.recovery import inspect as survey
-from txcommit.commit.recovery import outcome as inquiry
-from txcommit.commit.recovery import recover as recovery
-from txcommit.commit.rollback import undo_all
-from txcommit.commit.routes import exchange as landing
+from txcommit.commit.recovery import ending, outcome
+from txcommit.commit.rollback import roll_back
 from txcommit.commit.routes import in_place
+from txcommit.commit.routes.exchange import Exchange
+from txcommit.commit.routes.route import Route
+from txcommit.commit.spare import Spare
 from txcommit.disk import folders, inventory, lock
-from txcommit.disk.fingerprint import Seen
-from txcommit.host import owners, policy, save_folder, supervision
+from txcommit.disk.fingerprint import Fingerprint, Kind, Seen
+from txcommit.fs.protocol import Volume
+from txcommit.host import owners, policy, save_folder, supervisor
 from txcommit.journal import file as journal
+from txcommit.journal.keys import KeyLog
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
 from txcommit.testing.disk import Disk, Relink
 from txcommit.testing.histories import Histories
@@ -40,7 +44,7 @@ def always(answer):
     return lambda *args, **options: answer
 
 
-def unchecked(_, plan, timeout_s):
+def unchecked(_, plan, timeout_s, held):
     return plan.changes, {}
 
 
@@ -59,32 +63,44 @@ def trusts_what_came_out(facts, prepared):
 def trusts_the_page_cache(self):
     if self._in_doubt:
         self._reload()
-        self._write(b"", 0)
-        self._sync()
+        self._fs.sync_data(self._write(b"", 0))
+        self._in_doubt = False
 
 
 def sweeps_blindly(fs, folder, name, **options):
-    return Seen(name.split("_")[1], fs.stat(folder, name))
+    old = name.partition("_")[2].partition("_")[0]
+    return Seen(Fingerprint.parse(old), fs.stat(folder, name))
 
 
-def without_modes(path, children, of_new=inventory.of_new):
-    return b"".join(
-        of_new(path, [(name, it)]) if it[0] == "d" else inventory._item(f"{path}/{name}", it[-32:])
-        for name, it in children
-    )
+def without_mode(path, fingerprint, item=inventory.item):
+    is_file = isinstance(fingerprint, Fingerprint) and fingerprint.kind is Kind.FILE
+    return item(path, fingerprint.version if is_file else fingerprint)
 
 
-def announces_once(owner, journal_id, announce=owners.Owner.announce):
-    if owner.journal_id != journal_id:
-        announce(owner, journal_id)
+def announces_once(owner, location, journal_id, announce=owners.Owner.announce):
+    if owner.record is None or owner.record.journal_id != journal_id:
+        announce(owner, location, journal_id)
+
+
+def overlooks_touches(facts, prepared):
+    return [each._replace(touched=False) for each in table.positions(facts, prepared)]
+
+
+def trusting(feature):
+    return lambda fs, folder: Volume("simulated", fs.platform.lacks - {feature})
+
+
+def trusts_the_flag(route, routes, swap_in=Exchange.swap_in):
+    route.site.exchanged_in.add(route.parent)
+    return swap_in(route, routes)
 
 
 class Check(NamedTuple):
     owner: object
     name: str
     mutant: object
-    scenario: str
-    events: str
+    scenario: str | Callable[[], None]
+    events: str = KILLS
 
 
 IN_PLACE = "in place, mount point"
@@ -92,17 +108,19 @@ IN_A_SHUT_FOLDER = "in place, unwritable folder"
 LINKED_SAVE = "save a hard-linked file"
 RETRY = "retry on the same host"
 SOLO = "one file, no key"
+APART = "state on another mount"
+EQUAL_BYTES = "equal bytes, moved over"
 CHECKS = {
-    "manifest": Check(engine, "revalidate", unchecked, "one file", "append on '/work/b'"),
+    "manifest": Check(preparation, "revalidate", unchecked, "one file", "append on '/work/b'"),
     "look before a rename": Check(
-        landing,
+        Route,
         "check_original",
         nothing,
         "no exchange, no key",
         race("sync_one", "rename_over", "a"),
     ),
     "look before an overwrite": Check(
-        landing, "check_original", nothing, IN_PLACE, race("sync_one", "append", "b")
+        Route, "check_original", nothing, IN_PLACE, race("sync_one", "append", "b")
     ),
     "look after an overwrite": Check(
         in_place, "holds", always(True), IN_PLACE, race("truncate", "rewrite", "b")
@@ -115,7 +133,7 @@ CHECKS = {
         race("open_file", "rename_over", "b"),
     ),
     "same file in recovery": Check(
-        survey,
+        in_place,
         "may_be_same",
         always(True),
         IN_A_SHUT_FOLDER,
@@ -137,29 +155,29 @@ CHECKS = {
     ),
     "look into a new folder": Check(
         inventory,
-        "of_new",
-        without_modes,
+        "item",
+        without_mode,
         "new folders",
         r"^an error at step \d+, sync_one|^then before step \d+, write.*chmod on '/work/n/m/g'",
     ),
     "look after a capture": Check(
-        undoing,
+        Route,
         "is_captured",
         always(True),
         IN_PLACE,
         r"write.*was raced$|^in recovery before step \d+, sync_one.*append",
     ),
     "look at what came out": Check(
-        landing, "check_displaced", nothing, SOLO, race("exchange", "append", "a")
+        Exchange, "check_displaced", nothing, SOLO, race("exchange", "append", "a")
     ),
     "open writers": Check(
         SimulatedFileSystem, "has_writer", always(False), SOLO, race("exchange", "hold_open", "a")
     ),
     "look before a removal": Check(
-        tidying, "is_disposable", always(True), SOLO, race("sync_one", "slip_in", "a")
+        cleanup, "is_disposable", always(True), "no exchange, no key", race("sync_data", "slip_in", "a")
     ),
     "look into a folder": Check(
-        tidying, "holds_only", always(True), "deleted folder", race("sync_data", "slip_in", "d/c")
+        cleanup, "holds_only", always(True), "deleted folder", race("sync_data", "slip_in", "d/c")
     ),
     "look before a sweep": Check(
         recorders, "observe", sweeps_blindly, "save", race("exchange", "append", "a") + f"|{KILLS}"
@@ -179,10 +197,10 @@ CHECKS = {
         race("replace", "redirect", "d/c"),
     ),
     "later changes": Check(
-        recovery, "decide", never_asks, "many files", write_after("killed", "exchange", "a")
+        ending, "decide", never_asks, "many files", write_after("killed", "exchange", "a")
     ),
     "recovery's look at what came out": Check(
-        recovery,
+        ending,
         "positions",
         trusts_what_came_out,
         "one file",
@@ -192,29 +210,45 @@ CHECKS = {
         journal.Journal, "secure", trusts_the_page_cache, "key alone", fault("sync") + f"|{CUTS}"
     ),
     "second restore after a failed sync": Check(
-        recovery,
-        "undo_all",
-        lambda site, steps, resumed: undo_all(site, steps, resumed=False),
+        ending,
+        "roll_back",
+        lambda site, steps, resumed: roll_back(site, steps, resumed=False),
         IN_PLACE,
         r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
     ),
     "a key that may yet commit": Check(
-        inquiry, "_is_undecided", always(False), RETRY, fault("(sync|write)", "for_good")
+        outcome, "_is_undecided", always(False), RETRY, fault("(sync|write)", "for_good")
     ),
     "new owner record after a failed sync": Check(
         owners.Owner, "announce", announces_once, RETRY, fault("sync_one") + f"|{CUTS}"
     ),
-    "rollback": Check(protocol, "undo_all", nothing, "deletions", fault("replace")),
-    "recovery": Check(recovery, "undo_all", nothing, "deletions", KILLS),
-    "owner records": Check(supervision, "find_owners", always([]), "nested workspace", KILLS),
-    "save markers": Check(save_folder.SaveFolder, "_recover", nothing, "save", KILLS),
+    "rollback": Check(protocol, "roll_back", nothing, "deletions", fault("replace")),
+    "recovery": Check(ending, "roll_back", nothing, "deletions", KILLS),
+    "owner records": Check(supervisor, "find_owners", always([]), "nested workspace", KILLS),
+    "save markers": Check(save_folder.SaveFolder, "recover", nothing, LINKED_SAVE, KILLS),
+    "save slots": Check(save_folder, "sweep_solo", nothing, "save"),
+    "lease in place of the second look": Check(SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")),
+    "no exchange on a lying volume": Check(SimulatedFileSystem, "volume", trusting("exchange"), "lying volume"),
+    "no hard link on a lying volume": Check(SimulatedFileSystem, "volume", trusting("hard_links"), "lying volume", CUTS),
+    "look after the first exchange": Check(Exchange, "swap_in", trusts_the_flag, stories.an_exchange_that_only_renames_is_noticed),
+    "changes to a waiting path": Check(ending, "positions", overlooks_touches, stories.work_on_a_waiting_file_stops_a_rollback),
+    "keeping what a rollback takes back": Check(cleanup, "_is_only_copy", always(False), "many files"),
+    "spare": Check(recorders, "needs_spare", always(False), APART, cleaned("killed")),
+    "spare of a sibling slot": Check(recorders, "needs_spare", lambda location, _: location.exposed, "other mount", cleaned("killed")),
+    "intent from the spare": Check(Spare, "outlived", always(False), APART, cleaned("killed")),
+    "originals from the spare": Check(ending, "rebuild_originals", nothing, APART, cleaned("killed")),
+    "key log": Check(KeyLog, "is_forgotten", always(False), APART, cleaned("killed")),
+    "mark's folder": Check(project, "is_same", always(True), stories.a_copy_is_another_project),
+    "birthplace": Check(store.Store, "is_foreign", always(False), stories.a_copy_is_not_recovered_unasked),
+    "equal bytes: a step that has landed": Check(Route, "has_our_inode", always(False), EQUAL_BYTES),
+    "equal bytes: a step that is waiting": Check(Route, "has_our_inode", always(True), EQUAL_BYTES),
 }
 
 
 @pytest.mark.parametrize("name", CHECKS)
 def test_a_missing_check_is_caught(name, monkeypatch):
     check = CHECKS[name]
-    assert not is_caught(check.scenario, check.events)
+    check_unmutated(check.scenario, check.events)
     monkeypatch.setattr(check.owner, check.name, check.mutant)
     assert is_caught(check.scenario, check.events)
 
@@ -242,8 +276,8 @@ def finishes_a_rollback(steps, undoing):
 def test_finishing_after_a_failed_barrier_is_caught_where_that_loses_names(failure, monkeypatch):
     events = f"{failure}|^recovery began|{CUTS}"
     monkeypatch.setattr(Disk, "lose_data", lose_names)
-    assert not is_caught("one file", events)
-    monkeypatch.setattr(recovery, "decide", finishes_a_rollback)
+    play("one file", events)
+    monkeypatch.setattr(ending, "decide", finishes_a_rollback)
     assert is_caught("one file", events)
 
 
@@ -268,28 +302,16 @@ HISTORY_CHECKS = {
         lambda history: history.overstep(".git/config"),
     ),
     "authority in recovery": (
-        recovery,
+        ending,
         "_check_authority",
         nothing,
         lambda history: history.obstruct_recovery("protected"),
-    ),
-    "birthplace": (
-        control.Control,
-        "is_foreign",
-        always(False),
-        lambda history: history.obstruct_recovery("copied"),
     ),
     "overlap": (
         engine,
         "check_overlaps",
         nothing,
         lambda history: history.obstruct_recovery("overlapping"),
-    ),
-    "barrier before finishing a copy": (
-        recovery,
-        "secure_slots",
-        nothing,
-        lambda history: history.obstruct_recovery("copied"),
     ),
 }
 

@@ -7,7 +7,10 @@ from typing import Any
 from xxhash import xxh3_64_hexdigest
 
 import txcommit
+from txcommit.disk.folders import Folders
 from txcommit.fs.protocol import Feature, FileSystem
+from txcommit.history.packs import encode_pack
+from txcommit.history.store import History
 from txcommit.testing.machine import DEFAULT_ACL, LINUX, MACOS, USER, WINDOWS, Platform
 from txcommit.testing.model import Edit, applied
 from txcommit.testing.outside import OtherProgram, tree
@@ -209,10 +212,23 @@ _UNPROVEN: frozenset[Feature] = frozenset({"exchange", "hard_links", "leases", "
 LIAR = Platform(_UNPROVEN, lies=frozenset({"exchange", "hard_links", "leases", "identity"}))
 
 
+def _name_the_workspace_in_packs(fs: SimulatedFileSystem, path: str) -> None:
+    """Without that, a history that goes by the path is taken for an earlier project's."""
+    history, other = History(fs, path, None), OtherProgram(fs)
+    with Folders(fs, ROOT) as folders:
+        for pack, heading, _ in history.headings(history.index().packs):
+            assert heading is not None
+            heading.workspace = fs.identity(folders.root)
+            data = b"".join(encode_pack(heading, history.load(pack.commit_id), folders))
+            other.remove(f"{path}/{pack.name}")
+            other.write(f"{path}/{pack.sequence}-{pack.commit_id}-{len(data)}.pack", data)
+
+
 def _from_the_first_release(fs: SimulatedFileSystem) -> None:
     """Its store was `.txcommit`, its history went by the path, and it made no mark."""
     other, store = OtherProgram(fs), store_of(fs)
     project = store.removesuffix("/store")
+    _name_the_workspace_in_packs(fs, f"{project}/history")
     other.move(store, f"{ROOT}/.txcommit")
     other.move(f"{project}/history", f"{STATE_DIR}/history/{xxh3_64_hexdigest(ROOT.encode())}")
     other.remove(project)
@@ -222,6 +238,7 @@ def _from_the_first_release(fs: SimulatedFileSystem) -> None:
 NFS = _lacking("exchange", "leases", "identity")
 FAT = _lacking("exchange", "hard_links", "ownership")
 _LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
+_JOURNALLED_BESIDE = saving("a", prepare=_STATE_APART, platform=NFS)
 
 SCENARIOS: dict[str, Scenario] = {
     "one file": committing(write("a", LONG), relies_on=["/work/b"]),
@@ -315,6 +332,9 @@ SCENARIOS: dict[str, Scenario] = {
     "nested workspace, first commit": committing(
         write("c"), delete("e/f"), workspace="/work/d", fresh=True
     ),
+    "nested workspace, other mount": committing(
+        write("e/f"), workspace="/work/d", prepare=_by_another(("mount", "/work/d/e"))
+    ),
     "first compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(1)),
     "later compaction": committing(write("a"), key="k" * 600, prepare=_filling_the_journal(2)),
     "journal deleted": committing(
@@ -349,6 +369,8 @@ SCENARIOS: dict[str, Scenario] = {
     "save without exchange": saving("a", platform=NFS),
     "save beside the file": saving("a", prepare=_STATE_APART),
     "save beside the file, new folders": saving("n/m/g", prepare=_STATE_APART),
+    "save beside the file, without exchange": _JOURNALLED_BESIDE,
+    "save beside the file, without exchange, then start a host": replace(_JOURNALLED_BESIDE, restart=None),
     "save on a lying volume": saving("a", platform=LIAR),
     "save on windows": saving("a", platform=WINDOWS),
 }
