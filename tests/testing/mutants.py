@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import pytest
+
 from txcommit import TxCommitError
 from txcommit.testing import Effort, Violation, explore
 from txcommit.testing.catalogue import SCENARIOS
@@ -30,33 +32,40 @@ def second_crash(step):
 
 
 def creation_after_a_random_cut(path):
-    return rf"^power cut .*at random.*then .* create on '/work/{path}'"
+    return rf"^power cut after step \d+, (sync_one|write).*at random.*then .* create on '/work/{path}'"
 
 
 def cleaned(crash, step=""):
     return rf"^{crash} after step \d+, {step}.*then git clean$"
 
 
-def play(scenario, events):
-    """`scenario` is a name in the catalogue, or one of `stories`, which brings its own events."""
+def _play(scenario, events, seed):
     if callable(scenario):
         scenario()
-        return
-    for seed in range(30 if "at random" in events else 1):
+    else:
         explore(SCENARIOS[scenario], Effort(subsets=0, only=events), seed=seed)
 
 
-check_unmutated = cache(play)
-"""Many mutants share a run. It also sets the scenario up while the engine is whole."""
+# Many mutants share this run, which also sets the scenario up while the engine is whole.
+_play_unmutated = cache(_play)
 
 
-def is_caught(scenario, events):
-    try:
-        play(scenario, events)
-    except Violation as violation:
-        # A mutant that merely crashes the code shows nothing about the harness.
-        if not isinstance(violation.__cause__, OSError | TxCommitError | None):
-            raise
-        print(violation)
-        return True
+def is_caught(scenario, events, patches):
+    """Whether a run that keeps every promise breaks one once these attributes are replaced.
+
+    `scenario` is a name in the catalogue, or one of `stories`, which brings its own events.
+    """
+    for seed in range(30 if "at random" in events else 1):
+        _play_unmutated(scenario, events, seed)
+        try:
+            with pytest.MonkeyPatch.context() as monkeypatch:
+                for patch in patches:
+                    monkeypatch.setattr(*patch)
+                _play(scenario, events, seed)
+        except Violation as violation:
+            # A mutant that merely crashes the code shows nothing about the harness.
+            if not isinstance(violation.__cause__, OSError | TxCommitError | None):
+                raise
+            print(violation)
+            return True
     return False

@@ -3,6 +3,7 @@
 Like the explorer, a story raises `Violation` when it finds a promise broken.
 """
 
+import re
 from contextlib import contextmanager
 from random import Random
 
@@ -19,6 +20,7 @@ from txcommit.testing.steps import stepped
 APART = "state on another mount"
 FIRST_RELEASE = "store of the first release"
 COPY = "/copy"
+SLOT_IN_THE_TREE = re.compile(r"/\.txcommit-([0-9a-f]{16}|save/slots/)")
 require = Known().require
 
 
@@ -106,6 +108,7 @@ def an_upgrade_keeps_the_history():
 def an_upgrade_keeps_the_keys():
     commit(fs := SCENARIOS[FIRST_RELEASE].machine(), [write("a")], None)
     fs = cut_keeping_the_marks_name(fs)
+    OtherProgram(fs).remove(store_of(fs).removesuffix("store") + "history")
     OtherProgram(fs).remove(store_of(fs))
     require(outcome(fs, "earlier") != "not_committed", "P7", "a key that committed is denied")
 
@@ -142,7 +145,7 @@ def a_gap_vouches_for_no_key():
 
 
 def what_a_rollback_took_from_another_mount_lasts():
-    fs = killed_once_changed("other mount", "/work/d/c")
+    fs = killed_once_changed("other mount, then this one", "/work/d/c")
     landed = read(fs, "/work/d/c")
     fs.disk.sync_everything()
     restart(fs)
@@ -150,11 +153,41 @@ def what_a_rollback_took_from_another_mount_lasts():
 
 
 def git_never_sees_the_original_of_a_save():
-    scenario = SCENARIOS["save beside the file"]
-    for fs in power_cuts_in(scenario.machine(), scenario.action):
-        if read(fs, "/work/a") == LONG and is_on_disk(fs, FILES["/work/a"]):
-            hidden = read(fs, "/work/.txcommit-save/.gitignore") == b"*\n"
-            require(hidden, "tidy", "git would see the slot")
+    fs = killed_once_changed("save beside the file", "/work/a")
+    ignored = read(names_only(fs).of(fs), "/work/.txcommit-save/.gitignore")
+    require(ignored == b"*\n", "tidy", "git would see the slot")
+
+
+def a_host_clears_the_slots_of(scenario):
+    """By starting, with nobody opening the workspace or reading in the folder."""
+    for fs in power_cuts_in(SCENARIOS[scenario].machine(), SCENARIOS[scenario].action):
+        if any(map(SLOT_IN_THE_TREE.search, tree(fs.disk.cached))):
+            Host(ROOT, state_dir=STATE_DIR, fs=fs).close()
+            left = list(filter(SLOT_IN_THE_TREE.search, tree(fs.disk.cached)))
+            require(not left, "tidy", f"{left} were left behind")
+
+
+def a_host_clears_the_slots_of_a_save():
+    a_host_clears_the_slots_of("save beside the file, without exchange")
+
+
+def a_host_clears_the_slots_of_a_nested_workspace():
+    a_host_clears_the_slots_of("nested workspace, other mount")
+
+
+def a_restore_reaches_a_file_that_loses_its_name():
+    fs = killed_once_changed("save a hard-linked file", "/work/b")
+    fs.disk.sync_everything()
+    file = fs.find_path("/work/b")
+
+    def take_the_name(step):
+        if step.name == "write" and fs.serial(step.args[0]) == file:
+            OtherProgram(fs).rename_over("/work/b", MARK)
+        return step.run()
+
+    restart(stepped(fs, take_the_name))
+    found = read(fs.after_power_cut(), "/work/d/b")
+    require(found == FILES["/work/b"], "P1", "the file's other name is not old again")
 
 
 def copy_of_a_cut_short_commit(*, unsynced):
@@ -171,7 +204,7 @@ def copy_of_a_cut_short_commit(*, unsynced):
 
 
 def resolve_the_copy(fs, how):
-    (entry,) = restart(fs, COPY)
+    print(restart(fs, COPY)); (entry,) = restart(fs, COPY)
     with opened(fs, COPY) as (host, _):
         host.resolve(entry.id, how)
 

@@ -14,7 +14,6 @@ from tests.testing import stories
 from tests.testing.mutants import (
     CUTS,
     EVERY_CUT,
-    check_unmutated,
     cleaned,
     creation_after_a_random_cut,
     fault,
@@ -50,9 +49,9 @@ MUTANTS = {
         "journal": Mutant("/journal$", "other mount"),
         "save marker": Mutant("/saves/.", LINKED_SAVE, EVERY_CUT),
         "save marker's name": Mutant("/saves$", LINKED_SAVE, EVERY_CUT),
-        "folders above a save marker": Mutant("^(/state)?$", SAVE_BESIDE + ", then start a host"),
+        "folders above a save marker": Mutant("^(/state)?$", stories.a_host_clears_the_slots_of_a_save),
 "owner record": Mutant("/owners/.", "nested workspace, other mount"),
-"owner record's name": Mutant("/owners$", "nested workspace, other mount"),
+"owner record's name": Mutant("/owners$", stories.a_host_clears_the_slots_of_a_nested_workspace),
     },
     Barrier.PREPARE: {
         "new content": Mutant("/slots/.", "many files"),
@@ -110,7 +109,7 @@ MUTANTS = {
         "in recovery": Mutant(
             "",
             IN_PLACE,
-            write_after("killed", "sync_one", "b", "rewrite")
+            write_after("killed", r"create_file\('[^']*pending", "b", "rewrite")
             + f"|^recovery began.*rewrite|{EVERY_CUT}",
         ),
         "original from the spare": Mutant(
@@ -122,12 +121,7 @@ MUTANTS = {
     },
     Barrier.IN_PLACE: {
         "overwritten file": Mutant("", IN_PLACE),
-        "restored file": Mutant(
-            "",
-            LINKED_SAVE,
-            r"write.*was raced$|^in recovery before step \d+, write.*rename_over|" + CUTS,
-            "take_back",
-        ),
+        "restored file": Mutant("", stories.a_restore_reaches_a_file_that_loses_its_name, under="take_back"),
     },
     Barrier.DRAIN: {
         "empty copy": Mutant("", "overlay, moved folder", under="secure_slots"),
@@ -198,7 +192,7 @@ MUTANTS = {
         ".gitignore": Mutant("gitignore", FIRST_APART),
         "its name": Mutant(r"\.txcommit$", FIRST_APART),
         "store's name": Mutant("^/work$", FIRST_APART),
-        "folders above a save's store": Mutant("/save-journals$", LINKED_SAVE),
+        "folders above a save's store": Mutant("/save-journals$", LINKED_SAVE, EVERY_CUT),
         "unshared journal": Mutant("", "hard-linked journal"),
         "compacted journal": Mutant("/journal", "first compaction"),
         "receipts": Mutant("/keys/.", "first compaction"),
@@ -216,7 +210,7 @@ MUTANTS = {
         "save slots": Mutant("/save-slots$", "save", SLIP_INTO_A_SAVE),
         "folders above them": Mutant("^(/state)?$", "save", SLIP_INTO_A_SAVE),
         "beside a save": Mutant("-save$", "save beside the file", SLIP_INTO_A_SAVE),
-        "folder above that": Mutant("^/work$", "save beside the file", SLIP_INTO_A_SAVE),
+        "folder above that": Mutant("^/work$", "save beside the file", race("exchange", "append", "a") + f"|{EVERY_CUT}"),
         "its .gitignore": Mutant("gitignore", stories.git_never_sees_the_original_of_a_save),
     },
     Barrier.REGISTER: {
@@ -247,9 +241,7 @@ def paths_of(fs, serial):
     return [path for path, each in found if each == serial]
 
 
-def remove_barrier(monkeypatch, why, mutant):
-    skipped = []
-
+def syncs_without(why, mutant, skipped):
     def without(sync):
         def maybe(fs, handle):
             passing, callers = why_and_callers()
@@ -264,9 +256,8 @@ def remove_barrier(monkeypatch, why, mutant):
 
         return maybe
 
-    for name in ("sync_one", "sync_data"):
-        monkeypatch.setattr(SimulatedFileSystem, name, without(getattr(SimulatedFileSystem, name)))
-    return skipped
+    fs = SimulatedFileSystem
+    return [(fs, name, without(getattr(fs, name))) for name in ("sync_one", "sync_data")]
 
 
 @pytest.mark.parametrize(
@@ -277,10 +268,9 @@ def remove_barrier(monkeypatch, why, mutant):
         for part, mutant in parts.items()
     ],
 )
-def test_a_missing_barrier_is_caught(why, mutant, monkeypatch):
-    check_unmutated(mutant.scenario, mutant.events)
-    skipped = remove_barrier(monkeypatch, why, mutant)
-    caught = is_caught(mutant.scenario, mutant.events)
+def test_a_missing_barrier_is_caught(why, mutant):
+    skipped = []
+    caught = is_caught(mutant.scenario, mutant.events, syncs_without(why, mutant, skipped))
     assert skipped, "the barrier was never reached"
     assert caught
 

@@ -9,15 +9,13 @@ from tests.testing import stories
 from tests.testing.mutants import (
     CUTS,
     KILLS,
-    check_unmutated,
     cleaned,
     fault,
     is_caught,
-    play,
     race,
     write_after,
 )
-from txcommit.commit import cleanup, engine, preparation, project, protocol, recorders, store
+from txcommit.commit import cleanup, engine, preparation, project, protocol, recorders, store, write_slots
 from txcommit.commit.recovery import decide as table
 from txcommit.commit.recovery import ending, outcome
 from txcommit.commit.rollback import roll_back
@@ -86,8 +84,13 @@ def overlooks_touches(facts, prepared):
     return [each._replace(touched=False) for each in table.positions(facts, prepared)]
 
 
-def trusting(feature):
-    return lambda fs, folder: Volume("simulated", fs.platform.lacks - {feature})
+def trusts_every_exchange(fs, folder):
+    return Volume("simulated", fs.platform.lacks - {"exchange"})
+
+
+def trusts_the_link(fs, *names):
+    fs.hard_link(*names)
+    return True
 
 
 def trusts_the_flag(route, routes, swap_in=Exchange.swap_in):
@@ -228,8 +231,8 @@ CHECKS = {
     "save markers": Check(save_folder.SaveFolder, "recover", nothing, LINKED_SAVE, KILLS),
     "save slots": Check(save_folder, "sweep_solo", nothing, "save"),
     "lease in place of the second look": Check(SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")),
-    "no exchange on a lying volume": Check(SimulatedFileSystem, "volume", trusting("exchange"), "lying volume"),
-    "no hard link on a lying volume": Check(SimulatedFileSystem, "volume", trusting("hard_links"), "lying volume", CUTS),
+    "no exchange on a lying volume": Check(SimulatedFileSystem, "volume", trusts_every_exchange, "lying volume"),
+    "look at a hard link": Check(write_slots, "link", trusts_the_link, "lying volume, private file"),
     "look after the first exchange": Check(Exchange, "swap_in", trusts_the_flag, stories.an_exchange_that_only_renames_is_noticed),
     "changes to a waiting path": Check(ending, "positions", overlooks_touches, stories.work_on_a_waiting_file_stops_a_rollback),
     "keeping what a rollback takes back": Check(cleanup, "_is_only_copy", always(False), "many files"),
@@ -237,7 +240,7 @@ CHECKS = {
     "spare of a sibling slot": Check(recorders, "needs_spare", lambda location, _: location.exposed, "other mount", cleaned("killed")),
     "intent from the spare": Check(Spare, "outlived", always(False), APART, cleaned("killed")),
     "originals from the spare": Check(ending, "rebuild_originals", nothing, APART, cleaned("killed")),
-    "key log": Check(KeyLog, "is_forgotten", always(False), APART, cleaned("killed")),
+    "key log": Check(KeyLog, "is_forgotten", always(False), APART, cleaned("power cut")),
     "mark's folder": Check(project, "is_same", always(True), stories.a_copy_is_another_project),
     "birthplace": Check(store.Store, "is_foreign", always(False), stories.a_copy_is_not_recovered_unasked),
     "equal bytes: a step that has landed": Check(Route, "has_our_inode", always(False), EQUAL_BYTES),
@@ -246,11 +249,9 @@ CHECKS = {
 
 
 @pytest.mark.parametrize("name", CHECKS)
-def test_a_missing_check_is_caught(name, monkeypatch):
-    check = CHECKS[name]
-    check_unmutated(check.scenario, check.events)
-    monkeypatch.setattr(check.owner, check.name, check.mutant)
-    assert is_caught(check.scenario, check.events)
+def test_a_missing_check_is_caught(name):
+    *patch, scenario, events = CHECKS[name]
+    assert is_caught(scenario, events, [patch])
 
 
 def lose_names(disk, folder):
@@ -276,9 +277,7 @@ def finishes_a_rollback(steps, undoing):
 def test_finishing_after_a_failed_barrier_is_caught_where_that_loses_names(failure, monkeypatch):
     events = f"{failure}|^recovery began|{CUTS}"
     monkeypatch.setattr(Disk, "lose_data", lose_names)
-    play("one file", events)
-    monkeypatch.setattr(ending, "decide", finishes_a_rollback)
-    assert is_caught("one file", events)
+    assert is_caught("one file", events, [(ending, "decide", finishes_a_rollback)])
 
 
 def rival(history):
@@ -292,7 +291,7 @@ def retry(history):
 
 
 HISTORY_CHECKS = {
-    "lock": (lock, "wait_for_lock", always(True), rival),
+    "lock": (lock.Locked, "_acquire", nothing, rival),
     "keys": (engine, "find_key", nothing, retry),
     "key's request": (engine, "same_request", lambda record, _: record.receipt, retry),
     "protection": (

@@ -238,7 +238,6 @@ def _from_the_first_release(fs: SimulatedFileSystem) -> None:
 NFS = _lacking("exchange", "leases", "identity")
 FAT = _lacking("exchange", "hard_links", "ownership")
 _LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
-_JOURNALLED_BESIDE = saving("a", prepare=_STATE_APART, platform=NFS)
 
 SCENARIOS: dict[str, Scenario] = {
     "one file": committing(write("a", LONG), relies_on=["/work/b"]),
@@ -311,6 +310,7 @@ SCENARIOS: dict[str, Scenario] = {
     ),
     "other mount": committing(write("d/c"), move("a", "d/a"), prepare=_MOUNTED),
     "other mount, no key": committing(delete("d/c"), key=None, prepare=_MOUNTED),
+    "other mount, then this one": committing(write("d/c"), write("g"), prepare=_MOUNTED),
     "other inheritance": committing(write("d/g"), write("d/n/h"), prepare=_SHARED),
     "no exchange": committing(*_MIXED, platform=NFS),
     "no exchange, no key": committing(write("a"), key=None, platform=NFS),
@@ -355,6 +355,7 @@ SCENARIOS: dict[str, Scenario] = {
     "overlay, moved folder": committing(move("d", "n"), write("a"), platform=_OVERLAY),
     "overlay, folder becomes a file": committing(delete("d/e"), write("d/e"), platform=_OVERLAY),
     "lying volume": committing(write("a"), move("b", "d/b"), write("g"), platform=LIAR),
+    "lying volume, private file": committing(move("a", "d/a"), prepare=_PRIVATE, platform=LIAR),
     "lying volume, no key": committing(write("a"), key=None, platform=LIAR),
     "retry on the same host": _retrying(),
     "revert": _reverting(write("a"), delete("d/c"), write("g")),
@@ -369,8 +370,7 @@ SCENARIOS: dict[str, Scenario] = {
     "save without exchange": saving("a", platform=NFS),
     "save beside the file": saving("a", prepare=_STATE_APART),
     "save beside the file, new folders": saving("n/m/g", prepare=_STATE_APART),
-    "save beside the file, without exchange": _JOURNALLED_BESIDE,
-    "save beside the file, without exchange, then start a host": replace(_JOURNALLED_BESIDE, restart=None),
+    "save beside the file, without exchange": saving("a", prepare=_STATE_APART, platform=NFS),
     "save on a lying volume": saving("a", platform=LIAR),
     "save on windows": saving("a", platform=WINDOWS),
 }
