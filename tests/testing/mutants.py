@@ -32,7 +32,9 @@ def second_crash(step):
 
 
 def creation_after_a_random_cut(path):
-    return rf"^power cut after step \d+, (sync_one|write).*at random.*then .* create on '/work/{path}'"
+    return (
+        rf"^power cut after step \d+, (sync_one|write).*at random.*then .* create on '/work/{path}'"
+    )
 
 
 def cleaned(crash, step=""):

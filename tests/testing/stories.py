@@ -204,7 +204,8 @@ def copy_of_a_cut_short_commit(*, unsynced):
 
 
 def resolve_the_copy(fs, how):
-    print(restart(fs, COPY)); (entry,) = restart(fs, COPY)
+    print(restart(fs, COPY))
+    (entry,) = restart(fs, COPY)
     with opened(fs, COPY) as (host, _):
         host.resolve(entry.id, how)
 

@@ -49,9 +49,13 @@ MUTANTS = {
         "journal": Mutant("/journal$", "other mount"),
         "save marker": Mutant("/saves/.", LINKED_SAVE, EVERY_CUT),
         "save marker's name": Mutant("/saves$", LINKED_SAVE, EVERY_CUT),
-        "folders above a save marker": Mutant("^(/state)?$", stories.a_host_clears_the_slots_of_a_save),
-"owner record": Mutant("/owners/.", "nested workspace, other mount"),
-"owner record's name": Mutant("/owners$", stories.a_host_clears_the_slots_of_a_nested_workspace),
+        "folders above a save marker": Mutant(
+            "^(/state)?$", stories.a_host_clears_the_slots_of_a_save
+        ),
+        "owner record": Mutant("/owners/.", "nested workspace, other mount"),
+        "owner record's name": Mutant(
+            "/owners$", stories.a_host_clears_the_slots_of_a_nested_workspace
+        ),
     },
     Barrier.PREPARE: {
         "new content": Mutant("/slots/.", "many files"),
@@ -73,7 +77,9 @@ MUTANTS = {
         "its name": Mutant("^/work/d$", "unsynced, already as wanted"),
         "backup": Mutant(r"\.bak$", IN_PLACE, EVERY_CUT),
         "unreadable file": Mutant("/slots/.*-0$", "unreadable file"),
-        "early, for want of handles": Mutant("", stories.a_commit_with_few_handles_is_durable, under="written"),
+        "early, for want of handles": Mutant(
+            "", stories.a_commit_with_few_handles_is_durable, under="written"
+        ),
         "history folder": Mutant("/history$", stories.the_history_lists_a_commit),
         "key log": Mutant("/key-log$", APART, cleaned("power cut")),
         "spare": Mutant("/spare$", APART, cleaned("power cut")),
@@ -121,7 +127,9 @@ MUTANTS = {
     },
     Barrier.IN_PLACE: {
         "overwritten file": Mutant("", IN_PLACE),
-        "restored file": Mutant("", stories.a_restore_reaches_a_file_that_loses_its_name, under="take_back"),
+        "restored file": Mutant(
+            "", stories.a_restore_reaches_a_file_that_loses_its_name, under="take_back"
+        ),
     },
     Barrier.DRAIN: {
         "empty copy": Mutant("", "overlay, moved folder", under="secure_slots"),
@@ -152,14 +160,16 @@ MUTANTS = {
     },
     Barrier.PRESERVE: {
         "its folder's name": Mutant("/store$", "one file", SLIP_IN),
-        "a save's folder's name": Mutant(
-            "^/state$", "save", SLIP_INTO_A_SAVE
-        ),
+        "a save's folder's name": Mutant("^/state$", "save", SLIP_INTO_A_SAVE),
         "pointer": Mutant(
             r"\.at$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}"
         ),
-        "pointer's name": Mutant("/preserved$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}", "_keep"),
-        "copy from another mount": Mutant(r"\.seen-", stories.what_a_rollback_took_from_another_mount_lasts),
+        "pointer's name": Mutant(
+            "/preserved$", "other mount", race("sync_data", "slip_in", "d/c") + f"|{CUTS}", "_keep"
+        ),
+        "copy from another mount": Mutant(
+            r"\.seen-", stories.what_a_rollback_took_from_another_mount_lasts
+        ),
         "rename": Mutant("/(preserved|slots)$", "one file", SLIP_IN),
     },
     Barrier.LAST_FRAME: {"frame": Mutant("", "key alone", second_crash("write"))},
@@ -210,7 +220,9 @@ MUTANTS = {
         "save slots": Mutant("/save-slots$", "save", SLIP_INTO_A_SAVE),
         "folders above them": Mutant("^(/state)?$", "save", SLIP_INTO_A_SAVE),
         "beside a save": Mutant("-save$", "save beside the file", SLIP_INTO_A_SAVE),
-        "folder above that": Mutant("^/work$", "save beside the file", race("exchange", "append", "a") + f"|{EVERY_CUT}"),
+        "folder above that": Mutant(
+            "^/work$", "save beside the file", race("exchange", "append", "a") + f"|{EVERY_CUT}"
+        ),
         "its .gitignore": Mutant("gitignore", stories.git_never_sees_the_original_of_a_save),
     },
     Barrier.REGISTER: {

@@ -15,7 +15,16 @@ from tests.testing.mutants import (
     race,
     write_after,
 )
-from txcommit.commit import cleanup, engine, preparation, project, protocol, recorders, store, write_slots
+from txcommit.commit import (
+    cleanup,
+    engine,
+    preparation,
+    project,
+    protocol,
+    recorders,
+    store,
+    write_slots,
+)
 from txcommit.commit.recovery import decide as table
 from txcommit.commit.recovery import ending, outcome
 from txcommit.commit.rollback import roll_back
@@ -177,7 +186,11 @@ CHECKS = {
         SimulatedFileSystem, "has_writer", always(False), SOLO, race("exchange", "hold_open", "a")
     ),
     "look before a removal": Check(
-        cleanup, "is_disposable", always(True), "no exchange, no key", race("sync_data", "slip_in", "a")
+        cleanup,
+        "is_disposable",
+        always(True),
+        "no exchange, no key",
+        race("sync_data", "slip_in", "a"),
     ),
     "look into a folder": Check(
         cleanup, "holds_only", always(True), "deleted folder", race("sync_data", "slip_in", "d/c")
@@ -230,20 +243,44 @@ CHECKS = {
     "owner records": Check(supervisor, "find_owners", always([]), "nested workspace", KILLS),
     "save markers": Check(save_folder.SaveFolder, "recover", nothing, LINKED_SAVE, KILLS),
     "save slots": Check(save_folder, "sweep_solo", nothing, "save"),
-    "lease in place of the second look": Check(SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")),
-    "no exchange on a lying volume": Check(SimulatedFileSystem, "volume", trusts_every_exchange, "lying volume"),
-    "look at a hard link": Check(write_slots, "link", trusts_the_link, "lying volume, private file"),
-    "look after the first exchange": Check(Exchange, "swap_in", trusts_the_flag, stories.an_exchange_that_only_renames_is_noticed),
-    "changes to a waiting path": Check(ending, "positions", overlooks_touches, stories.work_on_a_waiting_file_stops_a_rollback),
-    "keeping what a rollback takes back": Check(cleanup, "_is_only_copy", always(False), "many files"),
+    "lease in place of the second look": Check(
+        SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")
+    ),
+    "no exchange on a lying volume": Check(
+        SimulatedFileSystem, "volume", trusts_every_exchange, "lying volume"
+    ),
+    "look at a hard link": Check(
+        write_slots, "link", trusts_the_link, "lying volume, private file"
+    ),
+    "look after the first exchange": Check(
+        Exchange, "swap_in", trusts_the_flag, stories.an_exchange_that_only_renames_is_noticed
+    ),
+    "changes to a waiting path": Check(
+        ending, "positions", overlooks_touches, stories.work_on_a_waiting_file_stops_a_rollback
+    ),
+    "keeping what a rollback takes back": Check(
+        cleanup, "_is_only_copy", always(False), "many files"
+    ),
     "spare": Check(recorders, "needs_spare", always(False), APART, cleaned("killed")),
-    "spare of a sibling slot": Check(recorders, "needs_spare", lambda location, _: location.exposed, "other mount", cleaned("killed")),
+    "spare of a sibling slot": Check(
+        recorders,
+        "needs_spare",
+        lambda location, _: location.exposed,
+        "other mount",
+        cleaned("killed"),
+    ),
     "intent from the spare": Check(Spare, "outlived", always(False), APART, cleaned("killed")),
-    "originals from the spare": Check(ending, "rebuild_originals", nothing, APART, cleaned("killed")),
+    "originals from the spare": Check(
+        ending, "rebuild_originals", nothing, APART, cleaned("killed")
+    ),
     "key log": Check(KeyLog, "is_forgotten", always(False), APART, cleaned("power cut")),
     "mark's folder": Check(project, "is_same", always(True), stories.a_copy_is_another_project),
-    "birthplace": Check(store.Store, "is_foreign", always(False), stories.a_copy_is_not_recovered_unasked),
-    "equal bytes: a step that has landed": Check(Route, "has_our_inode", always(False), EQUAL_BYTES),
+    "birthplace": Check(
+        store.Store, "is_foreign", always(False), stories.a_copy_is_not_recovered_unasked
+    ),
+    "equal bytes: a step that has landed": Check(
+        Route, "has_our_inode", always(False), EQUAL_BYTES
+    ),
     "equal bytes: a step that is waiting": Check(Route, "has_our_inode", always(True), EQUAL_BYTES),
 }
 

@@ -16,8 +16,7 @@ from xxhash import xxh3_128
 from txcommit.checks.configuration import matcher
 from txcommit.checks.ignoring import Ignored, ask_git
 from txcommit.checks.run import Checkpoint
-from txcommit.disk.files import Closing, read_file, split_absolute
-from txcommit.disk.folders import GONE
+from txcommit.disk.files import GONE, Closing, read_file, split_absolute
 from txcommit.errors import Conflict
 from txcommit.fs import FileSystem, Handle, Stat
 from txcommit.plan import Entry, Summary, split

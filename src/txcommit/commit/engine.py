@@ -105,7 +105,7 @@ class Engine:
     ) -> None:
         setting = self.setting
         receipt = new_receipt(setting.fs, request)
-        site = setting.site(locked, store, receipt.id)
+        site = setting.site(locked, location, store, receipt.id)
         # The journal needs the files only to answer a key.
         logged = receipt if request.key is not None else structs.replace(receipt, files=_NO_FILES)
         journalled = partial(

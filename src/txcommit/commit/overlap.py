@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 
-from txcommit.commit.project import Project, may_have_a_store, peek
+from txcommit.commit.mark import may_have_a_store
+from txcommit.commit.project import Project, peek
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.files import Closing
 from txcommit.disk.fingerprint import walk_entry

@@ -55,9 +55,12 @@ class Displaced(NamedTuple):
 
 
 class Preserved:
-    def __init__(self, fs: FileSystem, path: str) -> None:
+    """`spare_path` gets a copy of everything, where `git clean` would take `path`."""
+
+    def __init__(self, fs: FileSystem, path: str, spare_path: str = "") -> None:
         self._fs = fs
         self.path = path
+        self._spare_path = spare_path
         self.kept: dict[str, str] = {}
         """Where this object has set bytes aside, and the path that each came from."""
         self.in_doubt = False
@@ -81,6 +84,8 @@ class Preserved:
     ) -> None:
         fs, token = self._fs, self._fs.token()
         name = _name(group, token, item.path)
+        if self._spare_path:
+            self._copy_to_spare(folder, item.name, name)
         try:
             # By a rename, so that a program that still has it open loses nothing.
             self._move(folder, item, target, self.path, name)
@@ -103,6 +108,17 @@ class Preserved:
         else:
             self._move(folder, item, folder, item.folder_path, beside)
 
+    def _copy_to_spare(self, folder: Handle, name: str, copy: str) -> None:
+        fs, path = self._fs, self._spare_path
+        # A state directory that is full, or cannot be written, must not hold up the files.
+        with suppress(OSError), Closing(fs, open_private_path(fs, path)) as target:
+            try:
+                copy_tree(fs, folder, name, target, copy)
+                above = private_ancestors(fs, f"{path}/{copy}")
+                barrier(fs, Barrier.PRESERVE, chain(handles_under(fs, target, copy), above))
+            except OSError:
+                remove_tree(fs, target, copy)
+
     def _move(self, folder: Handle, item: Displaced, target: Handle, path: str, name: str) -> None:
         """Notes where the bytes are, even if their rename fails after it has taken effect."""
         self.kept[f"{path}/{name}"] = item.path
@@ -121,16 +137,22 @@ class Preserved:
             self.kept[f"{self.path}/{copy}"] = path
 
     def acknowledge(self, commit_id: str) -> None:
-        with Closing(self._fs, self._fs.open_path(self.path)) as folder, suppress(FileExistsError):
-            write_private(self._fs, folder, commit_id + _SEEN)
+        fs = self._fs
+        for path in filter(None, (self.path, self._spare_path)):
+            with (
+                suppress(FileExistsError, FileNotFoundError),
+                Closing(fs, fs.open_path(path)) as it,
+            ):
+                write_private(fs, it, commit_id + _SEEN)
 
     def contents(self) -> dict[tuple[str, bool], list[tuple[str, str]]]:
         """For each commit and whether it was acknowledged: each path, and where its bytes are."""
-        names = set(list_path(self._fs, self.path))
+        places = filter(None, (self._spare_path, self.path))
+        names = {name: path for path in places for name in list_path(self._fs, path)}
         found = defaultdict(list)
         for name in sorted(names):
             parts = name.split("-", 2)
-            where = self._follow(name) if name.endswith(_POINTER) else f"{self.path}/{name}"
+            where = self._follow(name) if name.endswith(_POINTER) else f"{names[name]}/{name}"
             if len(parts) == 3 and where:
                 seen = parts[0].endswith(_SEEN) or parts[0] + _SEEN in names
                 found[parts[0], seen].append((unlabel(parts[2].removesuffix(_POINTER)), where))

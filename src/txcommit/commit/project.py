@@ -1,8 +1,7 @@
 """Which project a folder is, and where its store, keys and history are.
 
-A project's id is in a mark on its folder, so it follows a rename and never passes to a later
-folder at the same path. The mark names the folder that it was made for, so a copy of it is void.
-Where a volume takes no marks, the id comes from the folder's identity, or else from the journal.
+A project's id is in its `mark`. Where a volume takes no marks, the id comes from the folder's
+identity, or else from the journal.
 
     <state>/projects/<id>/mark      a copy of the mark, written once all else is durable
                           key-log   see `journal.keys`
@@ -24,46 +23,50 @@ from stat import S_ISDIR
 from msgspec import Struct, structs
 from xxhash import xxh3_64_hexdigest
 
-from txcommit.commit.store import LockedStore, Store
+from txcommit.commit.mark import (
+    CHECKOUTS,
+    HISTORY,
+    IN_TREE,
+    INSIDE,
+    MARK,
+    PROJECTS,
+    STORE,
+    Mark,
+    Origin,
+    checkout_ns,
+    judge_mark,
+    recorded_mark,
+    write_mark,
+)
+from txcommit.commit.store import PRESERVED, LockedStore, Store
 from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
+    copy_tree,
+    handles_under,
+    is_there,
     list_path,
     open_private_folder,
     open_private_path,
-    read_file,
+    remove_tree,
     split_absolute,
     state_errors,
     write_private,
 )
-from txcommit.disk.folders import GONE
-from txcommit.disk.identity import FolderIdentity, identify, is_same, keeps_identities
+from txcommit.disk.identity import identify, keeps_identities
 from txcommit.disk.lock import Locked
-from txcommit.errors import RecoveryPending, TxCommitError
+from txcommit.errors import IoError, TxCommitError
 from txcommit.fs import FileSystem, Handle
 from txcommit.history.store import History
-from txcommit.journal.file import Image
+from txcommit.journal.file import JOURNAL, Image
 from txcommit.journal.keys import KeyLog
 from txcommit.journal.ledger import Ledger
-from txcommit.journal.records import Token, seal, unseal
+from txcommit.journal.records import seal
 from txcommit.models import HistoryLimits
 
-IN_TREE = ".txcommit"
-PROJECTS, MARK, STORE, HISTORY = "projects", "mark", "store", "history"
 _NO_ID = "0" * 16
-_CHECKOUTS = (".git", ".hg")
 _NO_MARKS = frozenset({errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EPERM, errno.EACCES})
-_INSIDE = (IN_TREE, *(f"{each}/txcommit" for each in _CHECKOUTS))
-
-
-class Mark(Struct, array_like=True):
-    id: Token
-    folder: FolderIdentity
-    checkout_ns: int
-    """When the folder's `.git` or `.hg` was made, which tells a fresh clone into it."""
-    store: bytes
-    """Absolute, or from the folder. Empty until the first one is made."""
 
 
 class Location(Struct, frozen=True):
@@ -79,6 +82,8 @@ class Location(Struct, frozen=True):
     registered: bool = True
     lost: bool = False
     """It had a journal, and nothing is left that knows its keys."""
+    crashed_origin: str = ""
+    """The store of the project that this is a copy of, if that was in the middle of a commit."""
 
     @property
     def exposed(self) -> bool:
@@ -90,38 +95,6 @@ def path_id(path: str) -> str:
     return xxh3_64_hexdigest(os.fsencode(path))
 
 
-def decode_mark(data: bytes | None) -> Mark | None:
-    with suppress(RecoveryPending):
-        mark = unseal(data or b"", Mark)
-        store = os.fsdecode(mark.store)
-        in_state = store.endswith(f"/{PROJECTS}/{mark.id}/{STORE}") and "\0" not in store
-        if in_state or store in ("", *_INSIDE):
-            return mark
-    return None
-
-
-def recorded_mark(fs: FileSystem, folder: str) -> Mark | None:
-    with suppress(OSError), Closing(fs, fs.open_path(folder)) as handle:
-        return decode_mark(read_file(fs, handle, MARK))
-    return None
-
-
-def pass_mark_on(fs: FileSystem, source: Handle, path: str, target: Handle, to_path: str) -> None:
-    """A project that an enclosing workspace moves is made anew, and is still that project."""
-    mark = decode_mark(fs.read_mark(path))
-    if mark is not None and is_same(fs, mark.folder, source, path):
-        with suppress(PermissionError):
-            moved = structs.replace(mark, folder=identify(fs, target, to_path))
-            fs.write_mark(target, b"".join(seal(moved)))
-
-
-def may_have_a_store(fs: FileSystem, path: str) -> bool:
-    """Quickly: False only for a folder that was never a workspace."""
-    data = fs.read_mark(path)
-    names = _INSIDE if data is None else _INSIDE[:1]
-    return bool(data) or any(is_there(fs, f"{path.rstrip('/')}/{name}") for name in names)
-
-
 def peek(fs: FileSystem, store: str, known: Image | None = None) -> Ledger | None:
     """Without the lock. None also for a record that cannot be read."""
     with suppress(OSError, TxCommitError), Store(fs, store) as found:
@@ -129,7 +102,7 @@ def peek(fs: FileSystem, store: str, known: Image | None = None) -> Ledger | Non
     return None
 
 
-def is_beside(fs: FileSystem, state_dir: str, root: Handle, owner: int) -> bool:
+def _is_beside(fs: FileSystem, state_dir: str, root: Handle, owner: int) -> bool:
     """Whether slots can lie in the state directory. Root's must not lie in another user's."""
     with Closing(fs, open_private_path(fs, state_dir)) as state:
         trusted = fs.user() != 0 or fs.fstat(state).st_uid == owner
@@ -156,60 +129,45 @@ class Project:
     def locate(self, root: Handle) -> Location:
         """Changes nothing. A host that has been here before only tests what it knows."""
         fs, known = self._fs, self._known
-        data = fs.read_mark(self._root)
-        signs = data, fs.identity(root), self._checkout_ns(root)
+        signs = fs.read_mark(self._root), fs.identity(root), checkout_ns(fs, root)
         if known is not None and known[0] == signs:
             location = known[1]
             if fs.exists(f"{location.folder}/{MARK}") and fs.exists(location.store):
                 return location
-        mark = self._valid_mark(root, data)
+        mark, origin = judge_mark(fs, root, self._root)
         stores = self._stores(mark)
         project_id = mark.id if mark else self._unmarked_id(root, stores)
         location = self._location(root, project_id, mark, stores)
+        if origin is not None and not location.registered:
+            location = self._as_a_copy(location, origin)
         # An id that comes from the journal can change with no sign on the folder.
         if location.registered and (mark or keeps_identities(fs, root)):
             self._known = signs, location
         return location
 
-    def _checkout_ns(self, root: Handle) -> int:
-        return self._fs.birth_ns(root, _CHECKOUTS[0]) or self._fs.birth_ns(root, _CHECKOUTS[1])
-
-    def _valid_mark(self, root: Handle, data: bytes | None) -> Mark | None:
-        fs, mark = self._fs, decode_mark(data)
-        if mark is None or not is_same(fs, mark.folder, root, self._root):
-            return None
-        former = os.fsdecode(mark.folder.path)
-        if former != self._root and "\0" not in former and fs.read_mark(former) == data:
-            # A snapshot of a volume has the same inodes, and leaves the original where it was.
-            with suppress(OSError), Closing(fs, fs.open_path(former)) as original:
-                if fs.fstat(original).st_dev != fs.fstat(root).st_dev:
-                    return None
-        checkout_ns = self._checkout_ns(root)
-        if checkout_ns in (0, mark.checkout_ns):
-            return mark
-        # A clone starts in an empty folder, and `git init` among older files.
-        older = (0 < fs.birth_ns(root, name) < checkout_ns for name in fs.list_folder(root))
-        return mark if any(older) else None
-
     def _absolute(self, mark: Mark) -> str:
         store = os.fsdecode(mark.store)
-        return self._prefix + store if store in _INSIDE else store
+        return self._prefix + store if store in INSIDE else store
 
     def _stores(self, mark: Mark | None) -> list[str]:
         """Those that exist. Hosts that cannot see each other's state directories make two."""
-        places = [self._prefix + name for name in _INSIDE]
+        places = [self._prefix + name for name in INSIDE]
         if mark is not None:
             places = [self._absolute(mark), *places, f"{self._folder(mark.id)}/{STORE}"]
-        found = [path for path in dict.fromkeys(places) if path and is_there(self._fs, path)]
+        found = [path for path in dict.fromkeys(places) if path and self._is_store(path)]
         if len(found) > 1:
             found.sort(key=lambda path: not ((it := peek(self._fs, path)) and it.unfinished))
         return found
+
+    def _is_store(self, path: str) -> bool:
+        """One in a state directory that this user may not enter is not absent."""
+        return is_there(self._fs, path, if_hidden=path.endswith(STORE))
 
     def _unmarked_id(self, root: Handle, stores: list[str]) -> str:
         fs = self._fs
         if keeps_identities(fs, root):
             birth_ns = fs.birth_ns(root, ".")
-            return path_id(f"{fs.identity(root)} {birth_ns} {self._checkout_ns(root)}")
+            return path_id(f"{fs.identity(root)} {birth_ns} {checkout_ns(fs, root)}")
         with suppress(IndexError, OSError, TxCommitError), Store(fs, stores[0]) as store:
             if (ledger := store.read()) and not store.is_foreign(ledger):
                 return ledger.checkpoint.journal_id
@@ -234,10 +192,26 @@ class Project:
         keys = KeyLog(fs, folder)
         return Location(store, history, keys, folder, project_id, bool(stores), registered, lost)
 
+    def _as_a_copy(self, location: Location, origin: Origin) -> Location:
+        """Its files may hold whatever its origin had committed, or begun to, when it was made."""
+        fs, store = self._fs, os.fsdecode(origin.store)
+        in_state = store.endswith(STORE)
+        folder = split_absolute(store)[0] if in_state else self._folder(origin.id)
+        inherited, crashed = b"", False
+        with suppress(PermissionError, IoError):  # Another user's.
+            later = History(fs, f"{folder}/{HISTORY}", None).keyed(origin.copied_ns)
+            inherited = KeyLog(fs, folder).without(later)
+        if in_state and not location.has_store and (it := peek(fs, store)) and it.unfinished:
+            with Closing(fs, fs.open_path(store)) as opened:
+                journal = fs.stat(opened, JOURNAL)
+            crashed = journal is not None and journal.st_mtime_ns <= origin.copied_ns
+        keys = KeyLog(fs, location.folder, inherited)
+        return structs.replace(location, keys=keys, crashed_origin=store if crashed else "")
+
     def _mark(self, root: Handle, project_id: str, store: str) -> Mark:
-        inside = store.removeprefix(self._prefix)
-        name = os.fsencode(inside if inside in _INSIDE else store)
-        return Mark(project_id, identify(self._fs, root, self._root), self._checkout_ns(root), name)
+        fs, inside = self._fs, store.removeprefix(self._prefix)
+        name = os.fsencode(inside if inside in INSIDE else store)
+        return Mark(project_id, identify(fs, root, self._root), checkout_ns(fs, root), name)
 
     def _history_by_path(self, root: Handle, stores: list[str]) -> History | None:
         """The first release named a history after the path, which the project may have left."""
@@ -258,29 +232,46 @@ class Project:
         if location.has_store:
             return location
         store = self._best_store(locked.root, self._claim(locked.root, location))
+        if location.crashed_origin:
+            self._copy_store(location.crashed_origin, store)
         return structs.replace(self.locate(locked.root), store=store)
+
+    def _copy_store(self, source: str, target: str) -> None:
+        """As if it had come with the copy, where it is foreign and waits to be resolved."""
+        fs, (above, name) = self._fs, split_absolute(target)
+        with (
+            Closing(fs, fs.open_path(source)) as store,
+            Closing(fs, open_private_path(fs, above)) as parent,
+        ):
+            remove_tree(fs, parent, draft := f"{name}-preserved-copy")
+            with Closing(fs, open_private_folder(fs, parent, draft)) as copy:
+                for each in sorted(set(fs.list_folder(store)) - {PRESERVED}):
+                    copy_tree(fs, store, each, copy, each, exact=True)
+            barrier(fs, Barrier.NEW_JOURNAL, handles_under(fs, parent, draft))
+            fs.replace(parent, draft, parent, name)
 
     def _claim(self, root: Handle, location: Location) -> Mark | None:
         """The folder's mark, which is made if need be. None where it takes none."""
         fs = self._fs
-        if mark := self._valid_mark(root, fs.read_mark(self._root)):
+        mark, origin = judge_mark(fs, root, self._root)
+        if mark is not None:
             return mark
         project_id = location.id if is_there(fs, location.folder) else fs.token()
         try:
-            fs.write_mark(root, b"".join(seal(self._mark(root, project_id, ""))))
+            write_mark(fs, root, structs.replace(self._mark(root, project_id, ""), origin=origin))
         except OSError as error:
             if error.errno not in _NO_MARKS:
                 raise
-        return self._valid_mark(root, fs.read_mark(self._root))
+        return judge_mark(fs, root, self._root)[0]
 
     def _best_store(self, root: Handle, mark: Mark | None) -> str:
         fs = self._fs
         # Without a mark, a host with another state directory could not find the store there.
         if mark and not self._state.startswith(self._prefix):
             with state_errors(self._state):
-                if is_beside(fs, self._state, root, fs.fstat(root).st_uid):
+                if _is_beside(fs, self._state, root, fs.fstat(root).st_uid):
                     return f"{self._folder(mark.id)}/{STORE}"
-        for name, store in zip(_CHECKOUTS, _INSIDE[1:], strict=True):
+        for name, store in zip(CHECKOUTS, INSIDE[1:], strict=True):
             if (stat := fs.stat(root, name)) and S_ISDIR(stat.st_mode):
                 with suppress(PermissionError), Closing(fs, fs.open_folder(root, name)) as folder:
                     if fs.may_write(folder) and fs.mount(folder) == fs.mount(root):
@@ -310,7 +301,8 @@ class Project:
     def _take_over(self, old: Location, store: LockedStore, folder: Handle, path: str) -> None:
         """Fill the project's folder with the keys and the history that it had before."""
         fs, ledger, history = self._fs, store.journal.ledger, old.history
-        assert history is not None
+        assert history is not None and old.keys is not None
+        log = old.keys.moved_to(path)
         keys: list[bytes] = []
         if recorded_mark(fs, path) is None:
             moved_out = [each.receipt.key or b"" for it in store.receipts(ledger) for each in it]
@@ -318,7 +310,7 @@ class Project:
         with Closing(fs, open_private_folder(fs, folder, HISTORY)) as packs:
 
             def handles() -> Iterator[Handle]:
-                yield KeyLog(fs, path).add(keys, None)
+                yield log.add(keys, None)
                 yield from private_ancestors(fs, f"{path}/{HISTORY}")
 
             barrier(fs, Barrier.REGISTER, handles())
@@ -343,24 +335,8 @@ class Project:
                 store.path = target
 
     def _write_mark(self, root: Handle, project_id: str, store: str) -> None:
-        self._fs.write_mark(root, b"".join(seal(self._mark(root, project_id, store))))
+        write_mark(self._fs, root, self._mark(root, project_id, store))
         barrier(self._fs, Barrier.REGISTER, [self._fs.open_folder(root, ".")])
-
-
-def is_there(fs: FileSystem, path: str) -> bool:
-    """Also for a store that this user may not look at, which is not absent."""
-    if not fs.exists(path):
-        return False
-    try:
-        above, name = split_absolute(path)
-        with Closing(fs, fs.open_path(above)) as folder:
-            return fs.stat(folder, name) is not None
-    except PermissionError:
-        return f"/{PROJECTS}/" in path and path.endswith(STORE)
-    except OSError as error:
-        if error.errno in GONE:
-            return False
-        raise
 
 
 def _is_same_inode(identity: str, lasting: bool, recorded: str) -> bool:

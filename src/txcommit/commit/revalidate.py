@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from stat import S_IMODE, S_ISDIR, S_ISREG
 
-from txcommit.disk.files import typed
+from txcommit.disk.files import GONE, typed
 from txcommit.disk.fingerprint import (
     NOTHING,
     Fingerprint,
@@ -15,7 +15,7 @@ from txcommit.disk.fingerprint import (
     of_entry,
     walk_entry,
 )
-from txcommit.disk.folders import GONE, Folders
+from txcommit.disk.folders import Folders
 from txcommit.errors import Conflict, FileBusy, IoError, TxCommitError
 from txcommit.fs import Handle, Stat
 from txcommit.plan import Change, Plan, join, split

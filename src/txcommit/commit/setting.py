@@ -57,16 +57,19 @@ class Setting(Struct):
     def can_undo(self, commit_id: str) -> bool:
         return commit_id.startswith(NO_CHANGE_PREFIX) or self.history().can_undo(commit_id)
 
-    def preserved(self, store_path: str) -> Preserved:
-        return Preserved(self.fs, self.preserved_path or f"{store_path}/{PRESERVED}")
+    def preserved(self, location: Location) -> Preserved:
+        spare_path = f"{location.folder}/{PRESERVED}" if location.exposed else ""
+        return Preserved(
+            self.fs, self.preserved_path or f"{location.store}/{PRESERVED}", spare_path
+        )
 
-    def site(self, folders: Folders, store: Store, commit_id: str) -> Site:
+    def site(self, folders: Folders, location: Location, store: Store, commit_id: str) -> Site:
         slots = store.slots() if isinstance(store, LockedStore) else store.find_slots()
         return Site(
             self.fs,
             folders,
             store.folder if slots is None else slots,
             f"{store.path}/{SLOTS}",
-            self.preserved(store.path),
+            self.preserved(location),
             commit_id,
         )

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Hashable, Mapping
 from stat import S_IMODE
 
-from txcommit.commit.project import pass_mark_on
+from txcommit.commit.mark import pass_mark_on
 from txcommit.commit.revalidate import conflict
 from txcommit.commit.routes.route import Route
 from txcommit.commit.step import Site, Step

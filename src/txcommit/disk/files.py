@@ -9,6 +9,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 
+GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
 _WRITE_BYTES = 1 << 20
 _COPY_BYTES = 8 << 20
 
@@ -162,6 +163,22 @@ def folders_above(path: str) -> tuple[str, ...]:
     return (parent, *folders_above(parent)) if name else ()
 
 
+def is_there(fs: FileSystem, path: str, *, if_hidden: bool = False) -> bool:
+    """`if_hidden` is the answer where this user may not look."""
+    if not fs.exists(path):
+        return False
+    try:
+        above, name = split_absolute(path)
+        with Closing(fs, fs.open_path(above)) as folder:
+            return fs.stat(folder, name) is not None
+    except PermissionError:
+        return if_hidden
+    except OSError as error:
+        if error.errno in GONE:
+            return False
+        raise
+
+
 def list_path(fs: FileSystem, path: str) -> list[str]:
     """The names in one of txcommit's folders, which need not exist yet."""
     try:
@@ -209,25 +226,30 @@ def copy_bytes(fs: FileSystem, source: Handle, target: Handle) -> None:
         offset += len(chunk)
 
 
-def copy_tree(fs: FileSystem, folder: Handle, name: str, to_folder: Handle, to_name: str) -> None:
-    """A private copy of a file, a link or a folder."""
+def copy_tree(
+    fs: FileSystem, folder: Handle, name: str, to_folder: Handle, to_name: str, exact: bool = False
+) -> None:
+    """A copy of a file, a link or a folder. It is private unless it is to be `exact`."""
     stat = fs.stat(folder, name)
     if stat is not None and S_ISLNK(stat.st_mode):
         fs.make_link(to_folder, to_name, fs.read_link(folder, name))
-    elif stat is not None and S_ISDIR(stat.st_mode):
-        fs.make_folder(to_folder, to_name, 0o700)
-        with (
-            Closing(fs, fs.open_folder(folder, name)) as source,
-            Closing(fs, fs.open_folder(to_folder, to_name)) as target,
-        ):
-            for child in fs.list_folder(source):
-                copy_tree(fs, source, child, target, child)
-    else:
-        with (
-            Closing(fs, fs.open_file(folder, name)) as source,
-            Closing(fs, fs.create_file(to_folder, to_name, 0o600)) as target,
-        ):
-            copy_bytes(fs, source, target)
+        return
+    is_folder = stat is not None and S_ISDIR(stat.st_mode)
+    with Closing(fs, (fs.open_folder if is_folder else fs.open_file)(folder, name)) as source:
+        if is_folder:
+            fs.make_folder(to_folder, to_name, 0o700)
+            target = fs.open_folder(to_folder, to_name)
+        else:
+            target = fs.create_file(to_folder, to_name, 0o600)
+        with Closing(fs, target):
+            if not is_folder:
+                copy_bytes(fs, source, target)
+            for child in fs.list_folder(source) if is_folder else ():
+                copy_tree(fs, source, child, target, child, exact)
+            if exact and stat is not None:
+                with suppress(PermissionError):  # Then it is not the original, and fails its check.
+                    fs.copy_metadata(source, target, S_IMODE(stat.st_mode))
+                    fs.set_mtime(target, stat.st_mtime_ns)
 
 
 def link(fs: FileSystem, folder: Handle, name: str, to_folder: Handle, to_name: str) -> bool:

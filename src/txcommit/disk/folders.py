@@ -1,19 +1,17 @@
 """Handles for the folders under a root, reached one name at a time and never through a link."""
 
-import errno
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Self
 
-from txcommit.disk.files import Closing
+from txcommit.disk.files import GONE, Closing
 from txcommit.errors import Conflict, OutsideAuthority
 from txcommit.fs import FileSystem, Handle
 from txcommit.plan import split
 
 # Few enough that several threads can commit under `ulimit -n 256`.
 MAX_OPEN = 8
-GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
 
 
 def _is_under(path: str, top: str) -> bool:

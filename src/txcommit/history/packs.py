@@ -173,7 +173,8 @@ class PackReader:
     def __init__(self, fs: FileSystem, file: Handle) -> None:
         self._fs = fs
         self._file = file
-        self._size = fs.fstat(file).st_size
+        stat = fs.fstat(file)
+        self._size, self.written_ns = stat.st_size, stat.st_mtime_ns
         self._offset = 0
         self.heading = self._record(Heading)
 

@@ -121,8 +121,10 @@ class History:
                 found.append(to_receipt(gap, False))
         return found
 
-    def keyed(self) -> dict[bytes, ReceiptRecord]:
-        found = (each.receipt for _, each, _ in self.headings(self.index().packs) if each)
+    def keyed(self, written_after_ns: int = -1) -> dict[bytes, ReceiptRecord]:
+        readers = (reader for pack in self.index().packs for reader in self._read(pack))
+        headings = (it.heading for it in readers if it.written_ns > written_after_ns)
+        found = (it.receipt for it in headings if not self._is_ours or self._is_ours(it.workspace))
         return {receipt.key: receipt for receipt in found if receipt.key is not None}
 
     def move_to(self, target: Handle) -> None:

@@ -7,20 +7,11 @@ anything unfinished or set aside, and only an explicit request takes its history
 import os
 from contextlib import suppress
 
-from txcommit.commit.project import (
-    HISTORY,
-    MARK,
-    PROJECTS,
-    STORE,
-    Mark,
-    Project,
-    peek,
-    recorded_mark,
-)
+from txcommit.commit.mark import HISTORY, MARK, PROJECTS, STORE, Mark, recorded_mark
+from txcommit.commit.project import Project, peek
 from txcommit.commit.spare import SPARE
 from txcommit.commit.store import PRESERVED, SLOTS
-from txcommit.disk.files import Closing, list_path, remove_tree, split_absolute
-from txcommit.disk.folders import GONE
+from txcommit.disk.files import GONE, Closing, list_path, remove_tree, split_absolute
 from txcommit.errors import TxCommitError
 from txcommit.fs import FileSystem
 from txcommit.journal.keys import KEY_LOG
@@ -55,7 +46,8 @@ def _collect(fs: FileSystem, state_dir: str, name: str, at_once: bool) -> bool:
         remove_tree(fs, folder, HISTORY)
         ledger = peek(fs, f"{path}/{STORE}")
         at_rest = fs.stat(folder, STORE) is None or (ledger is not None and ledger.clean)
-        held = any(list_path(fs, f"{path}/{STORE}/{each}") for each in (SLOTS, PRESERVED))
+        holders = f"{STORE}/{SLOTS}", f"{STORE}/{PRESERVED}", PRESERVED
+        held = any(list_path(fs, f"{path}/{each}") for each in holders)
         if at_rest and not held and fs.stat(folder, SPARE) is None:
             remove_tree(fs, folder, STORE)
             if (keys := fs.stat(folder, KEY_LOG)) is None or not keys.st_size:

@@ -10,8 +10,7 @@ import re
 
 from msgspec import Struct
 
-from txcommit.disk.files import Closing, folders_above, read_file, split_absolute
-from txcommit.disk.folders import GONE
+from txcommit.disk.files import GONE, Closing, folders_above, read_file, split_absolute
 from txcommit.errors import HeadMoved
 from txcommit.fs import FileSystem, Handle
 

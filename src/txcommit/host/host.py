@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from txcommit.commit.project import may_have_a_store
+from txcommit.commit.mark import may_have_a_store
 from txcommit.commit.setting import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
 from txcommit.disk.files import state_errors, typed_errors
 from txcommit.errors import (

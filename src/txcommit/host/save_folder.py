@@ -10,6 +10,7 @@ Where the state directory is on another mount or cannot be written, the store is
 in the folder itself. It hides from git, and goes when the save is over.
 """
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,7 +21,7 @@ from typing import NoReturn
 from txcommit.commit.engine import Engine, Request, confirm, new_receipt, run_commit
 from txcommit.commit.preparation import Conditions
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.project import Location, is_there, path_id
+from txcommit.commit.project import Location, path_id
 from txcommit.commit.recorders import sweep_solo
 from txcommit.commit.recovery.recover import recover_locked
 from txcommit.commit.recovery.resolve import resolve
@@ -33,6 +34,7 @@ from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
     create_private,
+    is_there,
     list_path,
     open_private_path,
     read_file,
@@ -106,8 +108,9 @@ class SaveStore:
                 with Closing(fs, marker):
                     fs.write(marker, b"".join(seal(record)))
             self._marked = True
-        except OSError:
-            if not self._beside:
+        except OSError as error:
+            # A state directory that cannot be written is no reason to fail, but a bad disk is.
+            if not self._beside or error.errno == errno.EIO:
                 raise
             self.setting.preserved_path = ""
 
@@ -181,7 +184,7 @@ class SaveFolder:
         for store in stores:
             store.recover(locked)
         # The first release left an ordinary save's slot beside its file.
-        preserved = stores[1].setting.preserved(stores[1].path)
+        preserved = stores[1].setting.preserved(Location(stores[1].path))
         for name in fs.list_folder(locked.root):
             if name.startswith(f"{BESIDE}-"):
                 sweep_solo(fs, locked.root, self._root, name, preserved)
@@ -268,7 +271,7 @@ class SaveFolder:
             with suppress(NeedsJournal), LockedStore(locked, store.path) as opened:
                 slots = opened.slots(secured=False)
                 barrier(self._fs, Barrier.SLOT_FOLDER, opened.for_barrier())
-                preserved = store.setting.preserved(store.path)
+                preserved = store.setting.preserved(Location(store.path))
                 try:
                     self._rename(
                         locked, slots, f"{store.path}/{SLOTS}", preserved, request, conditions

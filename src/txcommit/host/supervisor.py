@@ -7,9 +7,10 @@ from functools import partial
 from typing import Literal
 
 from txcommit.commit.engine import Engine
+from txcommit.commit.mark import PROJECTS, STORE
 from txcommit.commit.preparation import Conditions
 from txcommit.commit.preserved import Displaced, Preserved
-from txcommit.commit.project import PROJECTS, STORE, Project, path_id, peek
+from txcommit.commit.project import Project, path_id, peek
 from txcommit.commit.recovery import report
 from txcommit.commit.recovery.recover import is_at_rest, recover
 from txcommit.commit.recovery.resolve import acknowledge, no_such_entry, resolve
@@ -141,7 +142,7 @@ class Supervisor:
             if record.project in (None, location.id):
                 if not is_at_rest(setting, location):
                     return "unfinished"
-                if report.preserved_entries(setting.preserved(location.store), root):
+                if report.preserved_entries(setting.preserved(location), root):
                     return "elsewhere"
                 # With a project's id, its keys and its spare stand in for a journal that is gone.
                 first = (
@@ -176,7 +177,7 @@ class Supervisor:
         for root in self.known_roots(owners):
             setting = self.engine(root).setting
             with suppress(OSError, TxCommitError):
-                found.append((setting.preserved(setting.locate().store), root))
+                found.append((setting.preserved(setting.locate()), root))
         return [*found, (self._preserved_in_state(), None)]
 
     def _settings(self, owners: list[Found]) -> list[Setting]:

@@ -21,8 +21,15 @@ KEY_LOG = "key-log"
 _HASH_BYTES, _ENTRY_BYTES = 12, 24
 
 
+def _hash(key: bytes) -> bytes:
+    return xxh3_128_digest(key)[:_HASH_BYTES]
+
+
 class KeyLog:
-    def __init__(self, fs: FileSystem, folder: str) -> None:
+    """`inherited` has entries that count as its first, until `add` has written them."""
+
+    def __init__(self, fs: FileSystem, folder: str, inherited: bytes = b"") -> None:
+        self._inherited = inherited
         self._fs = fs
         self._folder = folder
         self._known = b""
@@ -45,10 +52,19 @@ class KeyLog:
             return known
         return b""
 
+    def moved_to(self, folder: str) -> "KeyLog":
+        return KeyLog(self._fs, folder, self._inherited)
+
+    def without(self, keys: Iterable[bytes]) -> bytes:
+        """The entries of all other keys."""
+        entries, unwanted = self._entries(), set(map(_hash, keys))
+        found = (entries[at : at + _ENTRY_BYTES] for at in range(0, len(entries), _ENTRY_BYTES))
+        return b"".join(each for each in found if each[:_HASH_BYTES] not in unwanted)
+
     def is_forgotten(self, key: bytes, checkpoint: Checkpoint | None) -> bool:
         """Whether the key was tried, and this journal can no longer tell how that ended."""
-        entries = self._entries()
-        at = entries.rfind(xxh3_128_digest(key)[:_HASH_BYTES])
+        entries = self._inherited + self._entries()
+        at = entries.rfind(_hash(key))
         if at < 0 or checkpoint is None:
             return at >= 0
         rest = entries[at + _HASH_BYTES : at + _ENTRY_BYTES]
@@ -61,7 +77,7 @@ class KeyLog:
         if checkpoint is not None:
             segment = checkpoint.segments_written.to_bytes(4, "little")
             rest = bytes.fromhex(checkpoint.journal_id) + segment
-        entries = b"".join(xxh3_128_digest(key)[:_HASH_BYTES] + rest for key in keys)
+        entries = self._inherited + b"".join([_hash(key) + rest for key in keys])
         with state_errors(self._folder), Closing(fs, open_private_path(fs, self._folder)) as folder:
             try:
                 file = fs.open_file(folder, KEY_LOG, write=True)

@@ -9,9 +9,8 @@ from typing import Literal
 from msgspec import structs
 
 from txcommit.commit.revalidate import conflict
-from txcommit.disk.files import Closing, read_metadata, typed, typed_errors
+from txcommit.disk.files import GONE, Closing, read_metadata, typed, typed_errors
 from txcommit.disk.fingerprint import hash_file
-from txcommit.disk.folders import GONE
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 from txcommit.models import Limits

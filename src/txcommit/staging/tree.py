@@ -8,8 +8,7 @@ from contextlib import suppress
 
 from msgspec import structs
 
-from txcommit.disk.files import Closing
-from txcommit.disk.folders import GONE
+from txcommit.disk.files import GONE, Closing
 from txcommit.edits.tree import Kind
 from txcommit.errors import AlreadyExists, InvalidEdit, InvalidPath, NotAFile, NotFound
 from txcommit.plan import Entry, join, split, version_of

@@ -311,10 +311,10 @@ class Examiner:
                 named = host.resolve(entry_id, how)
                 left = host.server_status().recovery
         except RecoveryConflict:
-            # The new content may never have reached the disk, or another program may have removed
-            # the old. Either must be found before anything is changed.
+            # The new content may never have reached the disk. Another program may have removed the
+            # old, or never synced it. Either must be found before anything is changed.
             removed = known.meddling is not None and known.meddling.kind == "remove"
-            excused = how == "finish" or (how == "restore" and removed)
+            excused = how == "finish" or (how == "restore" and (removed or self._scenario.unsynced))
             refused = excused and users_files(tree(fs.disk.cached)) == before
             known.require(refused, "P1", "resolve gave up half way")
             return

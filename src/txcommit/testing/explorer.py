@@ -1,6 +1,8 @@
 """Runs a scenario again and again: crashed, failed, and raced by another program."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +21,18 @@ from txcommit.testing.trials import Trials
 _DEFAULT_EFFORT = Effort()
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Each of thousands of recoveries would log what it did."""
+    logger = logging.getLogger("txcommit")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = was_disabled
+
+
+@_quiet()
 def explore(scenario: Scenario, effort: Effort = _DEFAULT_EFFORT, *, seed: int = 0) -> Report:
     """Raises `Violation` at the first broken promise. The same arguments replay it exactly."""
     if effort.only is not None:

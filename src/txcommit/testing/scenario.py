@@ -42,8 +42,8 @@ class Scenario:
     restart: Callable[[FileSystem], object] | None = None
     """What your program does when it starts. By default it makes a `Host` over `/work`.
 
-    After a `save` it must `read` in that folder, which is what finds a sibling that a power cut
-    left."""
+    After a `save` it must `read` in that folder, which is what clears a store that a power
+    cut left there."""
     workspace: str = ROOT
     """The folder that the action opens, if it is below `/work`."""
     platform: Platform = LINUX

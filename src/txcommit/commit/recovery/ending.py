@@ -193,13 +193,14 @@ class Ending(Unfinished):
         return self._end("committed")
 
     def _can_land(self, route: Route, finding: Finding, position: Position) -> bool:
+        facts = finding.facts
+        # An original that came from the spare does not show that its step has landed.
+        unproven = self._has_spare and self.commit.undoing and not (facts.waiting or facts.captured)
         if not route.step.new:
-            return True
+            return not (unproven and facts.at_path == "other" and facts.displaced != "none")
         if self._site.folders.find(route.parent) is None:
             return position.can_finish
-        facts = finding.facts
-        unproven = self._has_spare and self.commit.undoing and not (facts.waiting or facts.captured)
-        if unproven and facts.at_path != "new":  # Its original may have come from the spare.
+        if unproven and facts.at_path != "new":
             return False
         return route.can_force(finding, position)
 

@@ -61,7 +61,7 @@ def make_ready(setting: Setting, locked: Locked) -> Iterator[tuple[Location, Loc
 
 def _set_up(setting: Setting, location: Location, store: LockedStore, since_ns: int | None) -> None:
     lost = location.lost or setting.witness.saw_a_journal()
-    store.set_up(setting.preserved(store.path), since_ns or setting.fs.now_ns(), evidence_lost=lost)
+    store.set_up(setting.preserved(location), since_ns or setting.fs.now_ns(), evidence_lost=lost)
 
 
 def recover(setting: Setting, lock_timeout_s: float) -> None:
@@ -72,7 +72,9 @@ def recover(setting: Setting, lock_timeout_s: float) -> None:
 
 
 def is_at_rest(setting: Setting, location: Location) -> bool:
-    if has_spare(setting.fs, location) or (location.history and location.history.is_unsettled()):
+    if location.crashed_origin or has_spare(setting.fs, location):
+        return False
+    if location.history and location.history.is_unsettled():
         return False
     # Without the lock a live commit can look like damage, so that is no answer yet.
     with suppress(RecoveryPending):
@@ -88,7 +90,7 @@ def is_at_rest(setting: Setting, location: Location) -> bool:
 def recover_locked(setting: Setting, locked: Locked) -> None:
     location = setting.home.locate(locked.root)
     spare = has_spare(setting.fs, location)
-    if not location.has_store and not spare:
+    if not (location.has_store or spare or location.crashed_origin):
         _settle_history(locked, location, {})
         return
     location = setting.home.place(locked, location)
@@ -121,7 +123,7 @@ def recover_store(
     if spare is not None and spare.outlived(journal.ledger):
         _log_again(location, store, spare)
     last = None if journal.ledger.clean else journal.ledger.last
-    site = setting.site(locked, store, last.receipt.id if last else _NO_COMMIT)
+    site = setting.site(locked, location, store, last.receipt.id if last else _NO_COMMIT)
     if journal.ledger.unfinished:
         # It may have died before the way to its store was durable, where a rollback keeps bytes.
         barrier(fs, Barrier.RECOVER, store.for_barrier())

@@ -21,8 +21,8 @@ _NEXT_STEPS = {
     "in_progress": "A live process is committing. Nothing needs doing.",
     "pending": "Call recover() on a host that may write, once any disk fault is gone.",
     "conflict": (
-        "Look at the changed files, then resolve with 'restore' (all old), 'finish' (all new) "
-        "or 'keep' (as they are). Whatever is displaced is set aside."
+        "Look at the changed files, then resolve with 'restore' (take the commit back), 'finish' "
+        "(land the rest of it) or 'keep' (change nothing). Whatever is displaced is set aside."
     ),
     "foreign": (
         "It came with a copy of this folder. If you trust it, resolve with 'restore' or "
@@ -107,6 +107,8 @@ def unfinished(setting: Setting) -> list[RecoveryEntry]:
     try:
         # First without the lock, so that asking does not hold up a commit.
         location, ledger = setting.locate(), None
+        if location.crashed_origin:
+            return [entry(commit_id, "pending", root)]
         with suppress(RecoveryPending):
             with suppress(FileNotFoundError), Store(setting.fs, location.store) as store:
                 ledger = read_sound(setting, store)
@@ -133,7 +135,8 @@ def _entries(setting: Setting, locked: Locked) -> list[RecoveryEntry]:
         if ledger is not None and (commit := ledger.unfinished):
             commit_id, foreign = commit.receipt.id, store.is_foreign(ledger)
             try:
-                found = Unfinished(setting.site(locked, store, commit_id), commit, setting.guard)
+                site = setting.site(locked, location, store, commit_id)
+                found = Unfinished(site, commit, setting.guard)
             except RecoveryPending as error:
                 if foreign:
                     return [entry(commit_id, "foreign", root, why=error)]

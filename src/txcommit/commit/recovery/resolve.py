@@ -35,7 +35,7 @@ def resolve(
     if not location.has_store:
         raise no_such_entry(entry_id)
     with LockedStore(locked, location.store) as store:
-        commit_id, preserved = fs.token(), setting.preserved(store.path)
+        commit_id, preserved = fs.token(), setting.preserved(location)
         try:
             ledger = read_sound(setting, store)
             if ledger is None or not ledger.unfinished or ledger.unfinished.receipt.id != entry_id:

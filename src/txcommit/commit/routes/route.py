@@ -2,9 +2,8 @@
 
 import errno
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
-from stat import S_IFREG, S_IMODE, S_ISREG
+from stat import S_IFREG
 from typing import TYPE_CHECKING, NamedTuple
 
 from txcommit.commit.preserved import Displaced
@@ -12,7 +11,7 @@ from txcommit.commit.recovery.decide import AtPath, Facts, Position
 from txcommit.commit.revalidate import busy, conflict, what_happened
 from txcommit.commit.step import CAPTURED, SUFFIXES, Site, Step
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import Closing, copy_tree, handles_under, link
+from txcommit.disk.files import copy_tree, handles_under, link
 from txcommit.disk.fingerprint import NOTHING, Fingerprint, Kind, Seen, observe, same_inode
 from txcommit.fs import Handle, Stat
 from txcommit.journal.records import Place
@@ -226,14 +225,7 @@ class Route:
         in_place = self.step.place is Place.IN_PLACE
         if not in_place and link(fs, folder, self.name, slots, name):
             return
-        copy_tree(fs, folder, self.name, slots, name)
-        if not in_place and (stat := fs.stat(folder, self.name)) and S_ISREG(stat.st_mode):
-            with (
-                suppress(PermissionError),  # Then it is not the original, and fails its check.
-                Closing(fs, fs.open_file(folder, self.name)) as source,
-                Closing(fs, fs.open_file(slots, name, write=True)) as copy,
-            ):
-                fs.copy_metadata(source, copy, S_IMODE(stat.st_mode))
+        copy_tree(fs, folder, self.name, slots, name, exact=not in_place)
 
 
 def is_race(error: OSError) -> bool:
