@@ -5,13 +5,15 @@ that copy takes the name that a rename would have given it.
 """
 
 import errno
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from stat import S_IMODE, S_ISDIR
 
 from txcommit.commit.routes.route import Route, secure_slots, slot_folders
 from txcommit.commit.step import DRAINED, MOVED_OUT
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import Closing, handles_under
+from txcommit.disk.files import Closing, handles_under, walk
 from txcommit.fs import FileSystem, Handle
 
 
@@ -36,6 +38,14 @@ def put_back(route: Route) -> None:
     """What has lost its name to somebody else's file stays beside the slot."""
     if route.site.folders.find(route.parent) is not None:
         _merge(route.fs, route.slot_folder(), route.slot + DRAINED, route.folder(), route.name)
+
+
+def folders_at_path(route: Route) -> Iterator[Handle]:
+    fs = route.fs
+    with suppress(PermissionError), Closing(fs, fs.open_folder(route.folder(), ".")) as parent:
+        for folder, name, _, stat in walk(fs, parent, route.name):
+            if S_ISDIR(stat.st_mode):
+                yield fs.open_folder(folder, name)
 
 
 def _is_folder(fs: FileSystem, folder: Handle, name: str) -> bool:

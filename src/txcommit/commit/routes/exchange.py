@@ -4,7 +4,7 @@ Nobody can then reach the original by its path, so a look at it misses no write 
 """
 
 import errno
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from txcommit.commit.recovery.decide import AtPath, Facts
@@ -12,6 +12,7 @@ from txcommit.commit.routes import drain
 from txcommit.commit.routes.route import Finding, Route
 from txcommit.commit.step import BACKUP, CAPTURED, DRAINED, MOVED_OUT
 from txcommit.disk.fingerprint import Kind, Seen, observe_file, same_inode
+from txcommit.fs import Handle
 
 
 class CannotExchange(Exception):
@@ -19,6 +20,8 @@ class CannotExchange(Exception):
 
 
 class Exchange(Route):
+    exchanges = True
+
     def apply(self, routes: Sequence[Route]) -> None:
         if self.step.old.kind is Kind.FOLDER:
             self.site.folders.release(self.step.path)
@@ -123,14 +126,22 @@ class Exchange(Route):
                 site.preserved.keep_copy(site.commit_id, self.slot_folder(), name, self.step.path)
 
     def _put_back(self, finding: Finding, suffix: str) -> None:
-        if self.site.folders.find(self.parent) is None:
+        facts = finding.facts
+        # Where inode numbers do not last, a slot that a crash tore looks like somebody's work.
+        may_be_torn = not (suffix or self.exchanges) and facts.displaced == "foreign"
+        if self.site.folders.find(self.parent) is None or (
+            may_be_torn and facts.at_path == "other"
+        ):
             self.set_aside(suffix)
         elif finding.here.stat and not suffix and self.exchanges:
             self.fs.exchange(self.slot_folder(), self.slot, self.folder(), self.name)
         else:
             self.put_over(suffix, finding.here.fingerprint, finding.displaced.fingerprint)
 
-    exchanges = True
+    def for_barrier(self) -> Iterator[Handle]:
+        """A folder that was drained is put back one file at a time."""
+        if self.step.old.kind is Kind.FOLDER and self.site.folders.find(self.parent) is not None:
+            yield from drain.folders_at_path(self)
 
     def rewind(self, finding: Finding) -> None:
         if finding.facts.action == "drain":
