@@ -117,3 +117,15 @@ def test_reverting_a_commit_that_changed_nothing_changes_nothing(root, workspace
     assert (receipt.files, receipt.undoable, workspace.show(receipt.id).files) == ((), True, ())
     assert txcommit.Host([root]).open(root).revert(receipt.id).commit().files == ()
     assert tree_of(root) == {"page": b"same"}
+
+
+def test_a_commit_with_another_state_directory_leaves_a_gap(root, tmp_path, workspace):
+    first = workspace.apply([{"op": "create", "path": "first"}])
+    with txcommit.transaction(root, state_dir=tmp_path / "another state") as tx:
+        tx.write("theirs", "x")
+    gap, _ = listed = workspace.history()
+    assert (gap.undoable, listed[1]) == (False, first)
+    with pytest.raises(txcommit.LimitExceeded):
+        workspace.revert(gap.id)
+    later = [workspace.apply([{"op": "create", "path": name}]) for name in "ab"]
+    assert workspace.history() == [*reversed(later), *listed]

@@ -62,7 +62,7 @@ state_option = _shared(
     "--state-dir",
     type=click.Path(readable=False, file_okay=False),
     metavar="DIR",
-    help="Keep history and owner records here, not in the user's state directory.",
+    help="Keep journals, keys and history here, not in the user's state directory.",
 )
 _folder_option = _shared(
     "-C",

@@ -17,6 +17,7 @@ from txcommit.journal.records import Token, seal, unseal
 
 IN_TREE = ".txcommit"
 PROJECTS, MARK, STORE, HISTORY = "projects", "mark", "store", "history"
+NO_ID = "0" * 16
 CHECKOUTS = (".git", ".hg")
 INSIDE = (IN_TREE, *(f"{each}/txcommit" for each in CHECKOUTS))
 """Where a store can lie in the project's own folder."""
@@ -38,6 +39,8 @@ class Mark(Struct, array_like=True):
     """When the folder's `.git` or `.hg` was made, which tells a fresh clone into it."""
     store: bytes
     """Absolute, or from the folder. Empty until the first one is made."""
+    turn: Token = NO_ID
+    """New whenever a host with another state directory, and so another history, takes over."""
     origin: Origin | None = None
     """Until the project has taken over what it needs from there."""
 

@@ -29,6 +29,7 @@ from txcommit.commit.mark import (
     IN_TREE,
     INSIDE,
     MARK,
+    NO_ID,
     PROJECTS,
     STORE,
     Mark,
@@ -65,7 +66,6 @@ from txcommit.journal.ledger import Ledger
 from txcommit.journal.records import seal
 from txcommit.models import HistoryLimits
 
-_NO_ID = "0" * 16
 _NO_MARKS = frozenset({errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EPERM, errno.EACCES})
 
 
@@ -171,7 +171,7 @@ class Project:
         with suppress(IndexError, OSError, TxCommitError), Store(fs, stores[0]) as store:
             if (ledger := store.read()) and not store.is_foreign(ledger):
                 return ledger.checkpoint.journal_id
-        return _NO_ID
+        return NO_ID
 
     def _folder(self, project_id: str) -> str:
         return f"{self._state}/{PROJECTS}/{project_id}"
@@ -183,11 +183,13 @@ class Project:
         recorded = recorded_mark(fs, folder)
         former = self._absolute(mark) if mark else ""
         store = stores[0] if stores else former or self._prefix + IN_TREE
-        current = self._mark(root, project_id, store)
+        current = self._mark(root, project_id, store, mark)
         registered = bool(stores) and recorded == current and mark in (None, current)
         history = History(fs, f"{folder}/{HISTORY}", self._limits)
         if recorded is None:
             history = self._history_by_path(root, stores) or history
+        elif mark is not None and mark.turn != recorded.turn:
+            history.last_gap = mark.turn
         lost = bool(mark and mark.store) and not stores and recorded is None
         keys = KeyLog(fs, folder)
         return Location(store, history, keys, folder, project_id, bool(stores), registered, lost)
@@ -208,10 +210,11 @@ class Project:
         keys = KeyLog(fs, location.folder, inherited)
         return structs.replace(location, keys=keys, crashed_origin=store if crashed else "")
 
-    def _mark(self, root: Handle, project_id: str, store: str) -> Mark:
+    def _mark(self, root: Handle, project_id: str, store: str, like: Mark | None) -> Mark:
         fs, inside = self._fs, store.removeprefix(self._prefix)
         name = os.fsencode(inside if inside in INSIDE else store)
-        return Mark(project_id, identify(fs, root, self._root), checkout_ns(fs, root), name)
+        folder = identify(fs, root, self._root)
+        return Mark(project_id, folder, checkout_ns(fs, root), name, like.turn if like else NO_ID)
 
     def _history_by_path(self, root: Handle, stores: list[str]) -> History | None:
         """The first release named a history after the path, which the project may have left."""
@@ -258,7 +261,9 @@ class Project:
             return mark
         project_id = location.id if is_there(fs, location.folder) else fs.token()
         try:
-            write_mark(fs, root, structs.replace(self._mark(root, project_id, ""), origin=origin))
+            write_mark(
+                fs, root, structs.replace(self._mark(root, project_id, "", None), origin=origin)
+            )
         except OSError as error:
             if error.errno not in _NO_MARKS:
                 raise
@@ -287,12 +292,14 @@ class Project:
         with state_errors(self._state), Closing(fs, open_private_path(fs, path)) as folder:
             self._take_over(location, store, folder, path)
             if mark is not None:
+                if (recorded := recorded_mark(fs, path)) is None or recorded.turn != mark.turn:
+                    mark = structs.replace(mark, turn=fs.token())
                 if location.exposed and self._absolute(mark) != store.path:
                     self._move_out(root, mark, store)
-                self._write_mark(root, project_id, store.path)
+                self._write_mark(root, mark, store.path)
             with suppress(FileNotFoundError):
                 fs.remove(folder, MARK)
-            write_private(fs, folder, MARK, *seal(self._mark(root, project_id, store.path)))
+            write_private(fs, folder, MARK, *seal(self._mark(root, project_id, store.path, mark)))
             barrier(fs, Barrier.REGISTER, (fs.open_file(folder, name) for name in [MARK]))
         with suppress(OSError):
             self._on_registered()
@@ -311,6 +318,9 @@ class Project:
 
             def handles() -> Iterator[Handle]:
                 yield log.add(keys, None)
+                if history.last_gap:
+                    history.write_last_gap(packs)
+                    yield fs.open_folder(packs, ".")
                 yield from private_ancestors(fs, f"{path}/{HISTORY}")
 
             barrier(fs, Barrier.REGISTER, handles())
@@ -323,7 +333,7 @@ class Project:
         fs, target = self._fs, self._best_store(root, mark)
         if is_there(fs, target):
             return
-        self._write_mark(root, mark.id, target)
+        self._write_mark(root, mark, target)
         above, name = split_absolute(target)
         with Closing(fs, fs.open_path(above)) as folder:
             try:
@@ -334,8 +344,8 @@ class Project:
             else:
                 store.path = target
 
-    def _write_mark(self, root: Handle, project_id: str, store: str) -> None:
-        write_mark(self._fs, root, self._mark(root, project_id, store))
+    def _write_mark(self, root: Handle, mark: Mark, store: str) -> None:
+        write_mark(self._fs, root, self._mark(root, mark.id, store, mark))
         barrier(self._fs, Barrier.REGISTER, [self._fs.open_folder(root, ".")])
 
 

@@ -24,6 +24,7 @@ from txcommit.disk.files import (
     read_file,
     state_errors,
     write_parts,
+    write_private,
 )
 from txcommit.disk.fingerprint import NOTHING, observe
 from txcommit.disk.folders import Folders
@@ -76,6 +77,8 @@ class History:
         self.path = path
         self.limits = limits if limits and limits.commits else None
         self._is_ours = is_ours
+        self.last_gap = ""
+        """An id for the commits that a host with another state directory has made since."""
         # Listing a hundred names would be a third of a small commit's work.
         self.known: Index | None = None
 
@@ -107,7 +110,17 @@ class History:
                 yield pack, heading, whole
 
     def index(self) -> Index:
-        return Index(list_path(self.fs, self.path))
+        index = Index(list_path(self.fs, self.path))
+        packs = index.packs
+        if self.last_gap and packs and all(pack.commit_id != self.last_gap for pack in packs):
+            sequence = max(pack.sequence for pack in [packs[-1], *index.pending]) + 1
+            packs.append(Stored(sequence, self.last_gap, 0, f"{sequence}-{self.last_gap}-0.pack"))
+        return index
+
+    def write_last_gap(self, folder: Handle) -> None:
+        for pack in self.index().packs:
+            if pack.commit_id == self.last_gap and self.fs.stat(folder, pack.name) is None:
+                write_private(self.fs, folder, pack.name)
 
     def receipts(self) -> list[Receipt]:
         """Newest first."""
@@ -155,8 +168,8 @@ class History:
             raise LimitExceeded(
                 f"The commit {commit_id!r} cannot be shown or undone, because the history does not "
                 "hold its contents. It was too large, the history was off, the disk was full, a "
-                "crash came first, or another user made it. Earlier commits can still be undone "
-                "by their ids.",
+                "crash came first, or it was made by another user or with another state directory. "
+                "Earlier commits can still be undone by their ids.",
                 action="ask_user",
             )
         with (

@@ -195,12 +195,12 @@ class Ending(Unfinished):
     def _can_land(self, route: Route, finding: Finding, position: Position) -> bool:
         facts = finding.facts
         # An original that came from the spare does not show that its step has landed.
-        unproven = self._has_spare and self.commit.undoing and not (facts.waiting or facts.captured)
+        unproven = self._has_spare and self.commit.undoing
         if not route.step.new:
             return not (unproven and facts.at_path == "other" and facts.displaced != "none")
         if self._site.folders.find(route.parent) is None:
             return position.can_finish
-        if unproven and facts.at_path != "new":
+        if unproven and facts.at_path != "new" and not (facts.waiting or facts.captured):
             return False
         return route.can_force(finding, position)
 

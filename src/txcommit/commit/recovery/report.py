@@ -33,8 +33,9 @@ _NEXT_STEPS = {
     "outside_authority": "Start a host that may change these paths. It recovers them.",
     "unreadable": "Run as the owner of the store that it names, or remove that if it is a link.",
     "journal_missing": (
-        "The journal was deleted under a host that then died, so its last commit may be half "
-        "applied. Check the files, then resolve with 'keep'."
+        "A host died, and its journal is no longer here, so its last commit may be half applied. "
+        "If the workspace was moved, open it where it is now. Otherwise check the files, then "
+        "resolve with 'keep'."
     ),
     "preserved": "Take what you need from the preserved files, then resolve with 'keep'.",
 }
