@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -13,6 +14,10 @@ if sys.platform != "linux":
     collect_ignore = [
         str(each) for each in Path(__file__).parent.iterdir() if each.name not in _PORTABLE
     ]
+
+# A shell starts a background job with Ctrl-C ignored, and every child process would inherit that.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
