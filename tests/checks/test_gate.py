@@ -140,7 +140,7 @@ def test_touched_and_ignored_files_leave_a_pass_current(checked, root):
 
 
 def test_an_input_that_changes_while_the_commit_waits_is_caught(checked, root):
-    fs = at_call("try_lock", 1, lambda: plant(root, {"other": b""}))
+    fs = at_call("lock_folder", 1, lambda: plant(root, {"other": b""}))
     tx = staged(checked(shell("true"), fs=fs))
     tx.validate()
     with pytest.raises(ValidationFailed):

@@ -18,6 +18,8 @@ from tests.real.workloads import (
 
 SHORTAGES = [("ext4", "blocks"), ("ext4", "inodes"), ("xfs", "blocks")]
 MOST_ROOM = 400
+# An overwrite has its backup in the state directory, and an ordinary save can do without that.
+NEED_NO_ROOM = {("linked_save", "files"), ("save", "state")}
 
 
 def rooms(kind):
@@ -55,8 +57,8 @@ def test_a_commit_on_a_full_disk_is_whole_or_refused(
                     break
             else:
                 pytest.fail(f"{workload.name} never fitted")
-            if generation == 1 and not (workload.in_place and on_image == "files"):
-                assert room > 0, "the disk was not full"
+            if generation == 1 and (workload.name, on_image) not in NEED_NO_ROOM:
+                assert room > 0, f"the disk was not full for {workload.name}"
 
 
 @pytest.mark.parametrize(("kind", "short_of"), SHORTAGES)

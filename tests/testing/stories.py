@@ -204,8 +204,7 @@ def copy_of_a_cut_short_commit(*, unsynced):
 
 
 def resolve_the_copy(fs, how):
-    print(restart(fs, COPY))
-    (entry,) = restart(fs, COPY)
+    (entry,) = (each for each in restart(fs, COPY) if each.workspace == COPY)
     with opened(fs, COPY) as (host, _):
         host.resolve(entry.id, how)
 

@@ -358,7 +358,7 @@ def test_a_missing_check_is_caught_by_a_history(name, monkeypatch):
 
     def run():
         history = Histories()
-        history.start(LINUX)
+        history.start(LINUX, state_apart=False)
         play(history)
 
     run()

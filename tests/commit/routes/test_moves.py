@@ -41,7 +41,7 @@ def test_equal_bytes_never_leave_two_names_on_one_file(root, workspace, name):
 
 def refuse_hard_links(name, _):
     if name == "hard_link":
-        raise OSError(errno.EPERM, "no hard links")
+        raise OSError(errno.ENOTSUP, "no hard links")
 
 
 @pytest.mark.parametrize(("source", "now"), [("d", "e/video"), ("d/video", "e")])
