@@ -28,7 +28,7 @@ def test_a_required_check_blocks_before_any_lock_and_keeps_the_work(checked, roo
     with pytest.raises(ValidationFailed) as refusal:
         tx.commit(key="k")
     assert (refusal.value.action, refusal.value.paths) == ("validate", ("a.py",))
-    assert "try_lock" not in calls
+    assert "lock_folder" not in calls
     assert everything_in(root) == {} and not state.exists()
     assert tx.validate().blocking == ()
     tx.commit(key="k")

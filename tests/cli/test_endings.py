@@ -74,7 +74,7 @@ def test_a_full_disk_is_an_io_error(cli, root, patch, use_fs):
 
 
 def test_somebody_elses_change_is_a_conflict(cli, root, patch, use_fs):
-    use_fs(at_call("try_lock", 1, lambda: plant(root, {"b": b"theirs\n"})))
+    use_fs(at_call("lock_folder", 1, lambda: plant(root, {"b": b"theirs\n"})))
     assert cli("apply", patch).code == Exit.CONFLICT
     assert tree_of(root) == OLD | {"b": b"theirs\n"}
 
