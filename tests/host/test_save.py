@@ -102,7 +102,9 @@ def test_the_next_use_clears_what_a_crash_left(root, state, use):
         seen.add(content := (root / "d/f").read_bytes())
         USES[use](root)
         assert everything_in(root / "d") == {"f": content}, number
-        assert [*state.glob("saves/*"), *state.glob("save-slots/*/*")] == [], number
+        # An empty marker may be a live save's, which only the holder of that folder's lock knows.
+        markers = [it for it in state.glob("saves/*") if use == "read" or it.stat().st_size]
+        assert [*markers, *state.glob("save-slots/*/*")] == [], number
     assert seen == {b"old", b"new"}
 
 

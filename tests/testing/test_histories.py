@@ -1,7 +1,7 @@
 """Random histories of commits, crashes and restarts keep P1 to P9."""
 
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
 from txcommit.testing.histories import Histories
@@ -11,6 +11,8 @@ QUICK = settings(
     stateful_step_count=25,
     deadline=None,
     database=None,
+    # Shrinking a failure takes many minutes.
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
 

@@ -287,10 +287,6 @@ class Histories(RuleBasedStateMachine):
             code = self._refusal(lambda: host.open(root).apply([catalogue.write("z")]))
             shown = host.server_status().recovery
         touched = differences(evidence(), before)
-        if obstacle == "copied" and store.startswith(STATE_DIR):
-            # No record came with the copy, which is a new project and leaves the original alone.
-            self._known.require(touched == ["/copy/z"], "P8", f"a copy changed {touched}")
-            return
         self._known.require(not touched, "P8", f"{touched} changed despite a {obstacle} record")
         self._known.require(shown and str(code).startswith("Recovery"), "P8", f"it gave {code}")
         if obstacle == "copied":

@@ -258,14 +258,27 @@ def test_an_overlapping_workspaces_crash_holds_a_commit_up(root, tmp_path, crash
     tx.commit()
 
 
-def test_a_journal_that_vanished_under_a_dead_host_is_reported(root, crashed):
+def test_a_store_that_vanished_under_a_dead_host_is_reported_until_resolved(root, crashed):
+    exposed = (store := store_of(root)).parent == root
+    shutil.rmtree(store)
+    with txcommit.Host([root]) as host:
+        workspace = host.open(root)
+        if exposed:  # Its spare stands in for it.
+            assert (tree_of(root), host.recover()) == (OLD, ())
+            return
+        entry = only_entry(host)
+        assert (entry.code, workspace.outcome("k").state) == ("JournalMissing", "unknown")
+        workspace.apply(ONE_EDIT)
+        assert host.recover() == (entry,)
+        host.resolve(entry.id, "keep")
+        assert (host.recover(), workspace.outcome("k").state) == ((), "unknown")
+
+
+def test_a_key_is_unknown_once_its_store_and_spare_are_gone(root, crashed):
     shutil.rmtree(store_of(root))
     (project_of(root) / "spare").unlink(missing_ok=True)
     with txcommit.Host([root]) as host:
         workspace = host.open(root)
-        assert (only_entry(host).code, workspace.outcome("k").state) == (
-            "JournalMissing",
-            "unknown",
-        )
+        assert workspace.outcome("k").state == "unknown"
         workspace.apply(ONE_EDIT)
-        assert (host.recover(), workspace.outcome("k").state) == ((), "unknown")
+        assert workspace.outcome("k").state == "unknown"

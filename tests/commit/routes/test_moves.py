@@ -46,7 +46,7 @@ def refuse_hard_links(name, _):
 
 @pytest.mark.parametrize(("source", "now"), [("d", "e/video"), ("d/video", "e")])
 def test_a_large_file_moves_without_hard_links_and_without_being_loaded(root, source, now):
-    plant(root, {"d/video": (data := os.urandom(24 << 20))})
+    plant(root, {"d/video": (data := os.urandom(40 << 20))})
     limits = txcommit.Limits(1000, 1000)
     tx = txcommit.transaction(root, limits=limits, fs=Meddled(refuse_hard_links))
     tracemalloc.start()
