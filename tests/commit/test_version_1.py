@@ -11,9 +11,11 @@ from tests.faults import crash_applying, dying_before_write
 from tests.stores import in_both_places, project_of, store_of
 from tests.trees import everything_in, git, plant, tree_of
 from txcommit.commit.project import path_id
+from txcommit.commit.step import decode_steps
 from txcommit.fs import native
 from txcommit.host.owners import decode_owner
 from txcommit.journal.ledger import parse
+from txcommit.journal.records import seal
 
 SAMPLES = Path(__file__).with_name("version_1")
 CHECKPOINT = parse((SAMPLES / "control/journal").read_bytes()).checkpoint
@@ -22,12 +24,9 @@ FINISHED = [{"op": "write", "path": "a", "data": "second a\n"}, {"op": "delete",
 
 
 class WhereItWasWritten(type(native())):
-    def __init__(self, root):
+    def __init__(self, identities):
         super().__init__()
-        self._then = {
-            root.stat().st_ino: ROOT_IDENTITY,
-            (root / ".txcommit").stat().st_ino: CHECKPOINT.birthplace,
-        }
+        self._then = {path.stat().st_ino: then for path, then in identities.items()}
 
     def identity(self, handle):
         return self._then.get(self.fstat(handle).st_ino) or super().identity(handle)
@@ -42,7 +41,7 @@ def fs(request, root, state):
     shutil.copytree(SAMPLES / "history", state / "history" / path_id(str(then)))
     for file in [root / "a", root / "b", *(root / ".txcommit/slots").iterdir()]:
         file.chmod(0o644)
-    return WhereItWasWritten(root)
+    return WhereItWasWritten({root: ROOT_IDENTITY, root / ".txcommit": CHECKPOINT.birthplace})
 
 
 @pytest.fixture
@@ -133,3 +132,57 @@ def test_its_owner_record_names_the_workspace_and_the_journal():
     record = decode_owner(file.read_bytes())
     assert (record.root, record.journal_id) == (b"/txcommit-sample/project", CHECKPOINT.journal_id)
     assert file.name.startswith(path_id("/txcommit-sample/project"))
+
+
+OLD_TEXT, NEW_TEXT = b"the old text, which is longer\n", b"new text\n"
+SAVE_SLOT = (
+    ".txcommit-save-aa5acd43-e94935f05876763a"
+    "_f644-bfeae196f5e44ac21ddb64378310f58d_f644-4748a2465f56a155985641b24ca49d6e_f_"
+)
+NEXT_USES = {
+    "read": lambda root, fs: txcommit.read(root / "f", fs=fs),
+    "a host": lambda root, fs: txcommit.Host([root], fs=fs).close(),
+}
+
+
+def leave_a_save_marker(root, state):
+    """The sample, but for the folder that it names."""
+    record = decode_owner((SAMPLES / "saves/marker").read_bytes())
+    record.root = bytes(root)
+    plant(state, {f"saves/{path_id(str(root))}": b"".join(seal(record))})
+
+
+@in_both_places
+@pytest.mark.parametrize(("use", "marked"), [("read", True), ("a host", True), ("read", False)])
+@pytest.mark.parametrize("displaced", [OLD_TEXT, b"another program's\n"])
+def test_the_slot_of_its_crashed_save_is_cleared(root, state, displaced, use, marked):
+    """It was killed after its exchange. Its marker was never synced, so a power cut can take it."""
+    plant(root, {"f": NEW_TEXT, SAVE_SLOT: displaced})
+    (root / SAVE_SLOT).chmod(0o644)
+    if marked:
+        leave_a_save_marker(root, state)
+    NEXT_USES[use](root, native())
+    with txcommit.Host([root], read_only=True) as host:
+        kept = host.server_status(detail="full").preserved
+    assert [Path(each).read_bytes() for each in kept] == [displaced] * (displaced != OLD_TEXT)
+    assert [each for each in root.iterdir() if str(each) not in kept] == [root / "f"]
+    assert (root / "f").read_bytes() == NEW_TEXT
+
+
+@in_both_places
+@pytest.mark.parametrize("use", NEXT_USES)
+def test_its_half_written_save_is_restored(root, state, use):
+    plant(root, {"f": NEW_TEXT + OLD_TEXT[len(NEW_TEXT) :]})
+    (root / "f").chmod(0o644)
+    (root / "twin").hardlink_to(root / "f")
+    store = state / "save-journals" / path_id(str(root))
+    shutil.copytree(SAMPLES / "saves/in_place", store)
+    leave_a_save_marker(root, state)
+    ledger = parse((store / "journal").read_bytes())
+    (step,) = decode_steps(ledger.last.intent.steps)
+    then = {store: ledger.checkpoint.birthplace, root / "f": step.identity}
+    NEXT_USES[use](root, WhereItWasWritten(then))
+    assert everything_in(root) == {"f": OLD_TEXT, "twin": OLD_TEXT}
+    assert [*state.glob("saves/*"), *store.glob("slots/*")] == []
+    txcommit.save(root / "f", NEW_TEXT)
+    assert everything_in(root) == {"f": NEW_TEXT, "twin": NEW_TEXT}
