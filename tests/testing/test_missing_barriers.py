@@ -33,9 +33,10 @@ class Mutant(NamedTuple):
     scenario: str | Callable[[], None]
     events: str = CUTS
     under: str = ""
-    """A function's name, where the barrier is passed in several places."""
+    """A function's name or `AN_ERROR`, where the barrier is passed in several places."""
 
 
+AN_ERROR = "an error is being handled"
 LINKED_SAVE = "save a hard-linked file, then start a host"
 IN_PLACE = "in place, mount point"
 APART = "state on another mount"
@@ -92,7 +93,7 @@ MUTANTS = {
     },
     Barrier.END: {
         "commit mark": Mutant("", "key alone"),
-        "abort mark": Mutant("", "key alone", fault("sync") + f"|{CUTS}", "_end_after_error"),
+        "abort mark": Mutant("", "key alone", fault("sync") + f"|{CUTS}", AN_ERROR),
     },
     Barrier.CLEAN_UP: {
         "siblings": Mutant("^/work/d$", "other mount"),
@@ -238,7 +239,7 @@ MUTANTS = {
 
 def why_and_callers():
     """The barrier that is being passed, and the names of the functions that led to it."""
-    frame, why, names = sys._getframe(), None, set()
+    frame, why, names = sys._getframe(), None, {AN_ERROR} if sys.exception() else set()
     while frame := frame.f_back:
         names.add(frame.f_code.co_name)
         if why is None and frame.f_code is barrier.__code__:

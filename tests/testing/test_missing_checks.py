@@ -18,8 +18,8 @@ from tests.testing.mutants import (
 from txcommit.commit import (
     cleanup,
     engine,
+    mark,
     preparation,
-    project,
     protocol,
     recorders,
     store,
@@ -32,7 +32,7 @@ from txcommit.commit.routes import in_place
 from txcommit.commit.routes.exchange import Exchange
 from txcommit.commit.routes.route import Route
 from txcommit.commit.spare import Spare
-from txcommit.disk import folders, inventory, lock
+from txcommit.disk import folders, inventory
 from txcommit.disk.fingerprint import Fingerprint, Kind, Seen
 from txcommit.fs.protocol import Volume
 from txcommit.host import owners, policy, save_folder, supervisor
@@ -105,6 +105,14 @@ def trusts_the_link(fs, *names):
 def trusts_the_flag(route, routes, swap_in=Exchange.swap_in):
     route.site.exchanged_in.add(route.parent)
     return swap_in(route, routes)
+
+
+def keeps_nothing_new(site, routes, trust, relied_on=()):
+    cleanup.clean_up(site, routes, trust)
+
+
+def locks_nothing(fs, folder, path):
+    return fs.open_folder(folder, ".")
 
 
 class Check(NamedTuple):
@@ -259,7 +267,7 @@ CHECKS = {
         ending, "positions", overlooks_touches, stories.work_on_a_waiting_file_stops_a_rollback
     ),
     "keeping what a rollback takes back": Check(
-        cleanup, "_is_only_copy", always(False), "many files"
+        ending, "clean_up", keeps_nothing_new, "many files"
     ),
     "spare": Check(recorders, "needs_spare", always(False), APART, cleaned("killed")),
     "spare of a sibling slot": Check(
@@ -274,7 +282,7 @@ CHECKS = {
         ending, "rebuild_originals", nothing, APART, cleaned("killed")
     ),
     "key log": Check(KeyLog, "is_forgotten", always(False), APART, cleaned("power cut")),
-    "mark's folder": Check(project, "is_same", always(True), stories.a_copy_is_another_project),
+    "mark's folder": Check(mark, "is_same", always(True), stories.a_copy_is_another_project),
     "birthplace": Check(
         store.Store, "is_foreign", always(False), stories.a_copy_is_not_recovered_unasked
     ),
@@ -328,7 +336,7 @@ def retry(history):
 
 
 HISTORY_CHECKS = {
-    "lock": (lock.Locked, "_acquire", nothing, rival),
+    "lock": (SimulatedFileSystem, "lock_folder", locks_nothing, rival),
     "keys": (engine, "find_key", nothing, retry),
     "key's request": (engine, "same_request", lambda record, _: record.receipt, retry),
     "protection": (
@@ -339,8 +347,8 @@ HISTORY_CHECKS = {
     ),
     "authority in recovery": (
         ending,
-        "_check_authority",
-        nothing,
+        "checked_steps",
+        lambda commit, _, checked=ending.checked_steps: checked(commit, nothing),
         lambda history: history.obstruct_recovery("protected"),
     ),
     "overlap": (
