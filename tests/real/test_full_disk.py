@@ -18,8 +18,8 @@ from tests.real.workloads import (
 
 SHORTAGES = [("ext4", "blocks"), ("ext4", "inodes"), ("xfs", "blocks")]
 MOST_ROOM = 400
-# An overwrite has its backup in the state directory, and an ordinary save can do without that.
-NEED_NO_ROOM = {("linked_save", "files"), ("save", "state")}
+# An overwrite has its backup in the state directory, and any save can do without that.
+NEED_NO_ROOM = {("linked_save", "files"), ("linked_save", "state"), ("save", "state")}
 
 
 def rooms(kind):
