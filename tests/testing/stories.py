@@ -152,6 +152,14 @@ def what_a_rollback_took_from_another_mount_lasts():
     require(is_on_disk(fs.after_power_cut(), landed), "P4", "the only copy of 'd/c' is gone")
 
 
+def what_a_rollback_took_outlives_git_clean():
+    fs = killed_once_changed(APART, "/work/a")
+    fs.disk.sync_everything()
+    restart(fs)
+    OtherProgram(fs := fs.after_power_cut()).clean(ROOT)
+    require(is_on_disk(fs, LONG), "P4", "the only copy of the new 'a' is gone")
+
+
 def git_never_sees_the_original_of_a_save():
     fs = killed_once_changed("save beside the file", "/work/a")
     ignored = read(names_only(fs).of(fs), "/work/.txcommit-save/.gitignore")
@@ -227,6 +235,16 @@ def a_copy_is_not_recovered_unasked():
     OtherProgram(fs).copy(ROOT, COPY)
     asks = restart(fs, COPY)
     require(asks and read(fs, f"{COPY}/a") == LONG, "P8", "a record from elsewhere was followed")
+
+
+def the_record_that_a_copy_is_given_lasts():
+    fs = killed_once_changed("many files", "/work/a")
+    OtherProgram(fs).copy(ROOT, COPY)
+    fs.disk.sync_everything()
+    told = restart(fs, COPY)
+    for cut in cuts(fs, Random(0), 0):
+        later = restart(cut.of(fs), COPY)
+        require(told and later == told, "P8", f"status showed {told}, and then {later}")
 
 
 def a_copy_is_another_project():

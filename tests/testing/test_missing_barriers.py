@@ -158,6 +158,9 @@ MUTANTS = {
     },
     Barrier.ROLL_BACK: {
         "folders": Mutant("", "deletions", fault(r"replace\('c'") + f"|{CUTS}"),
+        "drained folder": Mutant(
+            "^/work/d", "overlay, moved folder", fault("remove_folder") + f"|{CUTS}"
+        ),
     },
     Barrier.PRESERVE: {
         "its folder's name": Mutant("/store$", "one file", SLIP_IN),
@@ -170,6 +173,9 @@ MUTANTS = {
         ),
         "copy from another mount": Mutant(
             r"\.seen-", stories.what_a_rollback_took_from_another_mount_lasts
+        ),
+        "copy in the state directory": Mutant(
+            "^/state", stories.what_a_rollback_took_outlives_git_clean
         ),
         "rename": Mutant("/(preserved|slots)$", "one file", SLIP_IN),
     },
@@ -204,6 +210,7 @@ MUTANTS = {
         "its name": Mutant(r"\.txcommit$", FIRST_APART),
         "store's name": Mutant("^/work$", FIRST_APART),
         "folders above a save's store": Mutant("/save-journals$", LINKED_SAVE, EVERY_CUT),
+        "a copy's record": Mutant("", stories.the_record_that_a_copy_is_given_lasts),
         "unshared journal": Mutant("", "hard-linked journal"),
         "compacted journal": Mutant("/journal", "first compaction"),
         "receipts": Mutant("/keys/.", "first compaction"),
