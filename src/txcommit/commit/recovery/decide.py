@@ -16,7 +16,7 @@ class Facts(NamedTuple):
     waiting: bool
     """What we wrote is in its slot."""
     displaced: Literal["none", "intact", "foreign"]
-    """What came out of the path; for an overwrite, the backup."""
+    """What came out of the path; for an overwrite, the backup; for a drain, what is in its way."""
     captured: bool
     """A rollback has already taken something away from the path."""
     stamped: bool
@@ -85,7 +85,7 @@ def position(facts: Facts, prepared: bool) -> Position:
                 can_undo=at_path in ("old", "new") or (halfway and at_path == "missing"),
             )
         case "drain":
-            return TORN
+            return TORN._replace(can_undo=facts.displaced == "none")
         case "overwrite":
             if facts.displaced != "intact" or at_path == "old":
                 return WAITING._replace(touched=at_path != "old")

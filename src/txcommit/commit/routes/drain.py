@@ -10,11 +10,13 @@ from contextlib import suppress
 from itertools import chain
 from stat import S_IMODE, S_ISDIR
 
+from txcommit.commit.preserved import Displaced
 from txcommit.commit.routes.route import Route, secure_slots, slot_folders
 from txcommit.commit.step import DRAINED, MOVED_OUT
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import Closing, handles_under, walk
 from txcommit.fs import FileSystem, Handle
+from txcommit.plan import split
 
 
 def move_out(route: Route) -> None:
@@ -34,9 +36,24 @@ def is_begun(route: Route) -> bool:
     return slots is not None and route.fs.stat(slots, route.slot + DRAINED) is not None
 
 
+def in_the_way(route: Route) -> list[str]:
+    """The paths at which another program has put something, since we moved theirs out."""
+    fs, folders, found = route.fs, route.site.folders, []
+    for _, _, inner, moved in walk(fs, route.slot_folder(), route.slot + DRAINED):
+        parent, name = split(path := route.step.path + inner)
+        there = None if (folder := folders.find(parent)) is None else fs.stat(folder, name)
+        if there is not None and not (S_ISDIR(moved.st_mode) and S_ISDIR(there.st_mode)):
+            found.append(path)
+    folders.release(route.step.path)
+    return found
+
+
 def put_back(route: Route) -> None:
-    """What has lost its name to somebody else's file stays beside the slot."""
-    if route.site.folders.find(route.parent) is not None:
+    site = route.site
+    for path in in_the_way(route):
+        parent, name = split(path)
+        site.preserved.keep(site.commit_id, [Displaced(site.folders.absolute(parent), name, path)])
+    if site.folders.find(route.parent) is not None:
         _merge(route.fs, route.slot_folder(), route.slot + DRAINED, route.folder(), route.name)
 
 

@@ -86,7 +86,9 @@ class Exchange(Route):
         waiting, captured = self._is_ours(slot, at_path), self.look(CAPTURED).stat is not None
         suffix, displaced = MOVED_OUT, self.look(MOVED_OUT)
         if displaced.stat is None and self.step.old.kind is Kind.FOLDER and drain.is_begun(self):
-            return Finding(Facts("drain", at_path, waiting, "none", False, False), here)
+            blocked = bool(drain.in_the_way(self))
+            facts = Facts("drain", at_path, waiting, "foreign" if blocked else "none", False, False)
+            return Finding(facts, here)
         if displaced.stat is None and not waiting:
             suffix, displaced = ("", slot) if slot.stat else (BACKUP, self.look(BACKUP))
         if displaced.stat is None:
