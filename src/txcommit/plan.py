@@ -70,6 +70,10 @@ class Summary(Struct):
     A revert makes them again if they have gone since. Empty in a preview."""
 
 
+Stamp = tuple[int, int, str]
+"""A file's inode number and change time just before it was read, and the version that it had."""
+
+
 class Plan(Struct):
     changes: list[Change]
     manifest: Mapping[str, Entry | None]
@@ -82,6 +86,7 @@ class Plan(Struct):
     respellings: list[tuple[str, str]] = []
     """Each a path and the spelling that its last part gets, deepest first."""
     summary: Summary | None = None
+    stamps: Mapping[str, Stamp] = {}
 
 
 version_of: Callable[[bytes], str] = xxh3_128_hexdigest

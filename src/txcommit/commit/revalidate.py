@@ -18,10 +18,11 @@ from txcommit.disk.fingerprint import (
 from txcommit.disk.folders import Folders
 from txcommit.errors import Conflict, FileBusy, IoError, TxCommitError
 from txcommit.fs import Handle, Stat
-from txcommit.plan import Change, Plan, join, split
+from txcommit.plan import Change, Plan, Stamp, join, split
 
 _PATHS_IN_A_MESSAGE = 20
 _BUSY_PAUSE_S = 0.005
+_NO_PLAIN_FILE = GONE | {errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENXIO}
 
 
 def conflict(stale: dict[str, str]) -> Conflict:
@@ -73,7 +74,7 @@ def revalidate(
     """
     replaced = {change.path for change in plan.changes}
     inside: set[str] = set()
-    spare_below = 0 if held is None else folders.fs.handle_limit() // 4
+    spare_below = 0 if held is None else folders.handle_limit // 4
     for change in plan.changes:
         if change.old is not None and change.old.children:
             inside.update(path for path, _ in walk_entry(change.path, change.old))
@@ -87,8 +88,8 @@ def revalidate(
             if what := _check_folder_or_absence(folders, plan, path, appeared):
                 stale[path] = what
             continue
-        if held is not None and spare_below and path in replaced:
-            seen = _look_and_hold(folders, path, held)
+        if held is not None and spare_below and path in replaced and entry.kind == "file":
+            seen = _look_and_hold(folders, path, plan.stamps.get(path), held)
             spare_below *= held.get(path, 0) < spare_below
         else:
             seen = _look(folders, path, path in replaced or path in inside)
@@ -113,18 +114,25 @@ def revalidate(
     return changes, stats
 
 
-def _look_and_hold(folders: Folders, path: str, held: dict[str, Handle]) -> Seen:
+def _look_and_hold(
+    folders: Folders, path: str, stamp: Stamp | None, held: dict[str, Handle]
+) -> Seen:
     fs, (parent, _, name) = folders.fs, path.rpartition("/")
-    folder = folders.find(parent)
-    stat = None if folder is None else fs.stat(folder, name)
-    # A file on another volume may be one that must not be held.
-    if folder is None or stat is None or not S_ISREG(stat.st_mode) or stat.st_dev != folders.device:
-        return _look(folders, path, True)
     try:
-        file = held[path] = fs.open_file(folder, name)
-    except (FileNotFoundError, PermissionError):
+        file = held[path] = fs.open_file(folders.get(parent), name)
+    except OSError as error:
+        if error.errno not in _NO_PLAIN_FILE:
+            raise
         return _look(folders, path, True)
-    return observe_file(fs, file, fs.fstat(file), writers=True)
+    stat = fs.fstat(file)
+    # A file on another volume may be one that must not be held.
+    if not S_ISREG(stat.st_mode) or stat.st_dev != folders.device:
+        fs.close(held.pop(path))
+        return _look(folders, path, True)
+    if stamp is None or stamp[0] != stat.st_ino or stamp[1] != stat.st_ctime_ns:
+        return observe_file(fs, file, stat, writers=True)
+    # A write can leave the stamp as it was. The step finds that out, as it does a later write.
+    return Seen(Fingerprint(Kind.FILE, S_IMODE(stat.st_mode), stamp[2]), stat, fs.has_writer(file))
 
 
 def _look(folders: Folders, path: str, writers: bool) -> Seen:

@@ -100,7 +100,7 @@ class Site(Struct):
         """Takes the handle over. The barrier comes early where there are too many to hold."""
         self.unsynced.append(handle)
         if (count := len(self.unsynced)) % _LEAST_BATCH == 0 and (
-            count >= _LARGEST_BATCH or handle > self.fs.handle_limit() // 4
+            count >= _LARGEST_BATCH or handle > self.folders.handle_limit // 2
         ):
             barrier(self.fs, Barrier.PREPARE, self.take_unsynced())
 

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Self
 
 from txcommit.disk.files import GONE, Closing
@@ -10,12 +9,8 @@ from txcommit.errors import Conflict, OutsideAuthority
 from txcommit.fs import FileSystem, Handle
 from txcommit.plan import split
 
-# Few enough that several threads can commit under `ulimit -n 256`.
-MAX_OPEN = 8
-
-
-def _is_under(path: str, top: str) -> bool:
-    return path == top or path.startswith(top + "/")
+# More stay open only while the process has plenty of handles to spare.
+_ALWAYS_OPEN = 8
 
 
 def open_root(fs: FileSystem, path: str) -> Handle:
@@ -37,6 +32,8 @@ class Folders:
         self.fs = fs
         self.root_path = root_path
         self.root = open_root(fs, root_path)
+        self.handle_limit = fs.handle_limit()
+        self._device: int | None = None
         self._open: OrderedDict[str, Handle] = OrderedDict()
         self._inodes: dict[str, int] = {}
         self._children: dict[str, set[str]] = {}
@@ -53,9 +50,11 @@ class Folders:
             self.fs.close(self._open.popitem()[1])
         self.fs.close(self.root)
 
-    @cached_property
+    @property
     def device(self) -> int:
-        return self.fs.fstat(self.root).st_dev
+        if self._device is None:
+            self._device = self.fs.fstat(self.root).st_dev
+        return self._device
 
     def divert(self, path: str, folder: Handle, name: str) -> None:
         """Find the folder at this path under another name, until it is released."""
@@ -66,11 +65,11 @@ class Folders:
         self._away.pop(path, None)
         if path not in self._inodes:
             return
-        for each in [each for each in self._open if _is_under(each, path)]:
-            self.fs.close(self._open.pop(each))
         under = [path]
         for each in under:
             under += self._children.pop(each, ())
+            if each in self._open:
+                self.fs.close(self._open.pop(each))
         if respelling:
             # A last look, because FUSE numbers a folder anew under each spelling of its path.
             self.check_unmoved(filter(self._inodes.__contains__, under))
@@ -90,7 +89,7 @@ class Folders:
         if path not in self._inodes:
             self._inodes[path] = self.fs.fstat(handle).st_ino
             self._children.setdefault(parent, set()).add(path)
-        if len(self._open) > MAX_OPEN:
+        if len(self._open) > _ALWAYS_OPEN and handle > self.handle_limit // 4:
             self.fs.close(self._open.popitem(last=False)[1])
         return handle
 

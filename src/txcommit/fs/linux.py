@@ -35,6 +35,7 @@ _SYNC_FILE_RANGE_WRITE = 2
 _SYS_OPENAT2 = 437
 _RESOLVE_NO_SYMLINKS = 0x04
 _OPEN_HOW = struct.pack("QQQ", os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
+_LOOK_HOW = struct.pack("QQQ", os.O_PATH | os.O_CLOEXEC, 0, _RESOLVE_NO_SYMLINKS)
 _OPEN_HOW_SIZE = ctypes.c_size_t(len(_OPEN_HOW))
 _STATX_INO = 0x100
 _STATX_BTIME = 0x800
@@ -94,6 +95,15 @@ def _last_error(name: str | None = None) -> OSError:
     return OSError(number, os.strerror(number), name)
 
 
+def _open_without_links(path: str, how: bytes) -> Handle:
+    """Negative if it fails."""
+    call = _SYS_OPENAT2, _AT_FDCWD, path.encode(*_NAMES), how, _OPEN_HOW_SIZE
+    handle = next(map(Descriptor, starmap(_libc.syscall, (call,))))
+    if handle < 0:
+        disown(handle)
+    return handle
+
+
 def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_name: str) -> bool:
     """False where the file system, or a sandbox, does not know the flag."""
     if _renameat2 is None:
@@ -106,8 +116,10 @@ def _rename_with(flag: int, folder: Handle, name: str, to_folder: Handle, to_nam
 
 
 def _statx(handle: Handle, mask: int, name: bytes = b"") -> tuple[int, ...]:
+    """All zeros for a name that is missing."""
     buffer = _Buffer()
-    if _libc.statx(handle, name, _AT_EMPTY_PATH | _AT_SYMLINK_NOFOLLOW, mask, buffer):
+    failed = _libc.statx(handle, name, _AT_EMPTY_PATH | _AT_SYMLINK_NOFOLLOW, mask, buffer)
+    if failed and not (name and ctypes.get_errno() == errno.ENOENT):
         raise _last_error()
     return _STATX.unpack_from(buffer)
 
@@ -134,12 +146,19 @@ class LinuxFileSystem(PosixFileSystem):
         missing = _libc.faccessat(_AT_FDCWD, path.encode(*_NAMES), 0, _AT_EACCESS)
         return not missing or ctypes.get_errno() not in _NOT_THERE
 
+    def resolve(self, path: str) -> str:
+        # A path that opens with no link followed is resolved already.
+        if path.startswith("/") and os.path.normpath(path) == path and path[1:2] != "/":
+            handle = _open_without_links(path, _LOOK_HOW)
+            if handle >= 0:
+                self.close(handle)
+                return path
+        return super().resolve(path)
+
     def open_path(self, path: str) -> Handle:
-        call = _SYS_OPENAT2, _AT_FDCWD, path.encode(*_NAMES), _OPEN_HOW, _OPEN_HOW_SIZE
-        handle = next(map(Descriptor, starmap(_libc.syscall, (call,))))
+        handle = _open_without_links(path, _OPEN_HOW)
         if handle >= 0:
             return handle
-        disown(handle)
         # Before Linux 5.6, under an old seccomp profile, or past PATH_MAX: one name at a time.
         if ctypes.get_errno() in (errno.ENOSYS, errno.EPERM, errno.ENAMETOOLONG):
             return super().open_path(path)
@@ -189,10 +208,7 @@ class LinuxFileSystem(PosixFileSystem):
         os.setxattr(folder, MARK, data)
 
     def birth_ns(self, folder: Handle, name: str) -> int:
-        try:
-            mask, _, seconds, nanoseconds, *_ = _statx(folder, _STATX_BTIME, name.encode(*_NAMES))
-        except FileNotFoundError:
-            return 0
+        mask, _, seconds, nanoseconds, *_ = _statx(folder, _STATX_BTIME, name.encode(*_NAMES))
         return seconds * 1_000_000_000 + nanoseconds if mask & _STATX_BTIME else 0
 
     def lock_folder(self, folder: Handle, path: str) -> Handle | None:

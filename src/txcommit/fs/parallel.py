@@ -10,8 +10,7 @@ exiting, which is just when an editor saves.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable
 from itertools import islice
 from queue import SimpleQueue
 
@@ -20,7 +19,7 @@ from txcommit.fs.protocol import Handle, Work
 MAX_THREADS = 16
 _LEAST_ROUND, _LARGEST_ROUND = 8, 512
 # The first flush of a few commits the file system's journal, and leaves the rest little to do.
-_WORTH_THREADS = 5
+_WORTH_THREADS = 8
 
 _OnHandle = Callable[[Handle], None]
 
@@ -110,26 +109,21 @@ def side_by_side(ours: Work, theirs: Work) -> None:
 
 
 def _flush_round(flush: _OnHandle, start: _OnHandle | None, handles: list[Handle]) -> None:
-    work = partial(_drain, start, iter(handles), flush, iter(handles))
+    # With every write under way first, the file system's journal commits once for all of them.
+    if start is not None and len(handles) > 1:
+        for handle in handles:
+            start(handle)
+    remaining = iter(handles)
+
+    def work() -> None:
+        for handle in remaining:
+            flush(handle)
+
     if len(handles) < _WORTH_THREADS:
         work()
     else:
         # One more thread than helpers, since one may be at other work.
         _together(work, work, min(_pool.grow_to(len(handles)), len(handles) - 1))
-
-
-def _drain(
-    start: _OnHandle | None,
-    to_start: Iterator[Handle],
-    flush: _OnHandle,
-    to_flush: Iterator[Handle],
-) -> None:
-    # With every write under way first, the file system's journal commits once for all of them.
-    if start is not None:
-        for handle in to_start:
-            start(handle)
-    for handle in to_flush:
-        flush(handle)
 
 
 def flush_all(

@@ -13,7 +13,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, Self
+from typing import Self
+
+from msgspec import Struct, structs
 
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
@@ -36,7 +38,7 @@ from txcommit.journal.records import ReceiptRecord, encode_files, to_receipt
 from txcommit.models import HistoryLimits, Receipt
 from txcommit.plan import Entry, Summary, split
 
-_NAME = re.compile(r"(\d{1,20})-([0-9a-f]{16})-(\d{1,20})\.(pack|pending)")
+_NAMES = re.compile(r"/((\d{1,20})-([0-9a-f]{16})-(\d{1,20})\.(?:pack|pending))(?=/)", re.ASCII)
 NO_CHANGE_PREFIX = "0" * 8
 """Begins the id of a commit that changed nothing, and so needs no pack to be undone."""
 _CHANGED = "changed"
@@ -44,7 +46,7 @@ _TOKEN_BYTES = 16
 _NO_LIMITS = HistoryLimits(1 << 62, 1 << 62)
 
 
-class Stored(NamedTuple):
+class Stored(Struct, order=True, gc=False):
     sequence: int
     commit_id: str
     size: int
@@ -55,11 +57,11 @@ class Index:
     """The packs in a folder, by their names. Oldest first."""
 
     def __init__(self, names: list[str]) -> None:
-        matches = filter(None, map(_NAME.fullmatch, names))
-        found = sorted(Stored(int(each[1]), each[2], int(each[3]), each[0]) for each in matches)
-        self.packs = deque(each for each in found if each.name.endswith(".pack"))
+        matches = _NAMES.findall(f"/{'/'.join(names)}/")
+        found = sorted([Stored(int(at), id, int(size), name) for name, at, id, size in matches])
+        self.packs = deque([each for each in found if each.name.endswith(".pack")])
         self.pending = [each for each in found if each.name.endswith(".pending")]
-        self.total_bytes = sum(pack.size for pack in self.packs)
+        self.total_bytes = sum([pack.size for pack in self.packs])
         self.token = b""
 
 
@@ -247,7 +249,7 @@ class LockedHistory:
                     # A gap, which vouches for no key.
                     self._empty(pack.name)
                 if committed is not False:
-                    kept = Stored(*pack[:3], pack.name.removesuffix("pending") + "pack")
+                    kept = structs.replace(pack, name=pack.name.removesuffix("pending") + "pack")
                     fs.replace(self.folder, pack.name, self.folder, kept.name)
                     index.packs.append(kept)
                     index.total_bytes += kept.size

@@ -32,9 +32,9 @@ class KeyLog:
         self._inherited = inherited
         self._fs = fs
         self._folder = folder
-        self._known = b""
+        self._known = bytearray()
 
-    def _entries(self) -> bytes:
+    def _entries(self) -> bytearray:
         fs, known = self._fs, self._known
         with (
             state_errors(self._folder),
@@ -46,24 +46,25 @@ class KeyLog:
             size, start = fs.fstat(file).st_size, max(0, len(known) - _ENTRY_BYTES)
             tail = fs.read(file, max(0, size - start), start)
             if not tail.startswith(known[start:]):
-                known, start, tail = b"", 0, fs.read(file, size)
-            known += tail[len(known) - start : len(tail) - len(tail) % _ENTRY_BYTES]
+                known, start, tail = bytearray(), 0, fs.read(file, size)
+            whole = len(tail) - len(tail) % _ENTRY_BYTES
+            known[start : start + whole] = tail[:whole]
             self._known = known
             return known
-        return b""
+        return bytearray()
 
     def moved_to(self, folder: str) -> "KeyLog":
         return KeyLog(self._fs, folder, self._inherited)
 
     def without(self, keys: Iterable[bytes]) -> bytes:
         """The entries of all other keys."""
-        entries, unwanted = self._entries(), set(map(_hash, keys))
+        entries, unwanted = bytes(self._entries()), set(map(_hash, keys))
         found = (entries[at : at + _ENTRY_BYTES] for at in range(0, len(entries), _ENTRY_BYTES))
         return b"".join(each for each in found if each[:_HASH_BYTES] not in unwanted)
 
     def is_forgotten(self, key: bytes, checkpoint: Checkpoint | None) -> bool:
         """Whether the key was tried, and this journal can no longer tell how that ended."""
-        entries = self._inherited + self._entries()
+        entries = self._inherited + self._entries() if self._inherited else self._entries()
         at = entries.rfind(_hash(key))
         if at < 0 or checkpoint is None:
             return at >= 0

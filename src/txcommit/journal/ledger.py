@@ -11,7 +11,15 @@ from msgspec import Struct
 
 from txcommit.journal import frames
 from txcommit.journal.frames import Frame, Kind, damaged
-from txcommit.journal.records import Checkpoint, Intent, KeyRecord, ReceiptRecord, Result, decode
+from txcommit.journal.records import (
+    END,
+    Checkpoint,
+    Intent,
+    KeyRecord,
+    ReceiptRecord,
+    Result,
+    decode,
+)
 
 
 class Logged(Struct):
@@ -60,7 +68,7 @@ class Ledger(Struct):
             case Kind.UNDOING, Logged(intent=Intent()):
                 commit.undoing, commit.prepared = True, not frame.payload
             case Kind.END, Logged():
-                (commit.result,) = decode(frame.payload, tuple[Result])
+                (commit.result,) = decode(frame.payload, END)
                 if commit.receipt.key is not None and commit.result != "aborted":
                     self.keys[commit.receipt.key] = KeyRecord(commit.receipt, commit.result)
             case _:

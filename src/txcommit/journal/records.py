@@ -15,6 +15,7 @@ from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
+from msgspec.msgpack import Decoder
 from xxhash import xxh3_64_digest
 
 from txcommit.journal.frames import FORMAT_VERSION, check_version, damaged
@@ -102,12 +103,16 @@ class Checkpoint(Struct):
     """How many compactions have moved receipts out, and how many of those are forgotten."""
 
 
-def decode(payload: bytes | memoryview | Raw, kind: type[T]) -> T:
+# Made once, since every commit needs them.
+_FILES = Decoder(list[FileRecord])
+END = Decoder(tuple[Result])
+
+
+def decode(payload: bytes | memoryview | Raw, kind: type[T] | Decoder[T]) -> T:
     try:
-        record: T = msgspec.msgpack.decode(payload, type=kind)
+        return (kind if isinstance(kind, Decoder) else Decoder(kind)).decode(payload)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise damaged(f"it cannot be decoded ({error})") from error
-    return record
 
 
 def seal(record: object) -> tuple[bytes, bytes]:
@@ -155,7 +160,7 @@ def to_receipt(record: ReceiptRecord, undoable: bool) -> Receipt:
             file.version,
             os.fsdecode(file.old_path) if file.old_path else None,
         )
-        for file in decode(record.files, list[FileRecord])
+        for file in decode(record.files, _FILES)
     )
     try:
         key = None if record.key is None else record.key.decode("utf-8", "surrogatepass")

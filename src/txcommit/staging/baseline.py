@@ -14,7 +14,7 @@ from txcommit.disk.fingerprint import hash_file
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 from txcommit.models import Limits
-from txcommit.plan import Entry, join, split, version_of
+from txcommit.plan import Entry, Stamp, join, split, version_of
 
 _NameKey = Callable[[str], str]
 Detail = Literal["kind", "version", "content"]
@@ -63,6 +63,7 @@ class Baseline:
         self.limits = limits
         self.entries: dict[str, Entry | None] = {}
         self.listings: dict[str, frozenset[str]] = {}
+        self.stamps: dict[str, Stamp] = {}
         self.name_keys: dict[str, _NameKey | None] = {}
         """For each folder seen so far. None where names are compared exactly."""
         self._prefix = root.rstrip("/") + "/"
@@ -181,9 +182,9 @@ class Baseline:
             size = max(size + 1, min(2 * size + 4096, limits.file_bytes))
         self._bytes += length
         self._uncounted.discard(path)
-        return Entry(
-            "file", S_IMODE(stat.st_mode), data, version_of(data), path, links=stat.st_nlink
-        )
+        version = version_of(data)
+        self.stamps[path] = stat.st_ino, stat.st_ctime_ns, version
+        return Entry("file", S_IMODE(stat.st_mode), data, version, path, links=stat.st_nlink)
 
     def _identify_file(self, file: Handle, path: str, stat: Stat) -> Entry:
         """No limit refuses this, and a large file stays on disk."""

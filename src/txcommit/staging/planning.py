@@ -73,7 +73,8 @@ def make_plan(overlay: Overlay) -> Plan:
     listings = {path: names for path, names in overlay.baseline.listings.items() if path in staged}
     summary = summarise(overlay)
     summary.folders_above = _folders_above(overlay, summary)
-    return Plan(changes, manifest, listings, implied, unchanged, respellings[::-1], summary)
+    stamps = overlay.baseline.stamps
+    return Plan(changes, manifest, listings, implied, unchanged, respellings[::-1], summary, stamps)
 
 
 def _folders_above(overlay: Overlay, summary: Summary) -> dict[str, Entry]:

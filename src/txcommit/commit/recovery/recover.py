@@ -81,6 +81,8 @@ def is_at_rest(setting: Setting, location: Location) -> bool:
         try:
             with Store(setting.fs, location.store) as store:
                 ledger = store.read(setting.known)
+                if ledger is not None and ledger.clean and setting.known is None:
+                    setting.known = store.image
                 return (ledger is None or ledger.clean) and not store.slot_names()
         except FileNotFoundError:
             return True
