@@ -7,7 +7,7 @@ from stat import S_ISDIR
 from typing import Literal
 
 from txcommit.commit.routes.route import Route, parents
-from txcommit.commit.step import BACKUP, DRAINED, REBUILDING, WORTH_A_THREAD, Site
+from txcommit.commit.step import BACKUP, DRAINED, REBUILDING, Site
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import remove_tree, walk
 from txcommit.disk.fingerprint import Kind, Seen
@@ -18,6 +18,8 @@ from txcommit.journal.records import Place
 Trust = Literal["never_left", "check", "keep_all"]
 """`never_left`: no step was begun, so a slot is ours even if a crash has torn it."""
 
+# With fewer files, handing work to another thread costs more than it saves.
+_WORTH_A_THREAD = 8
 _CANNOT_REMOVE = frozenset({errno.ENOTEMPTY, errno.EBUSY, errno.EACCES, errno.EPERM})
 
 
@@ -25,6 +27,8 @@ def clean_up(
     site: Site, routes: Sequence[Route], trust: Trust, relied_on: Collection[Route] = ()
 ) -> None:
     """The new content of the steps in `relied_on` has been in use, and is set aside too."""
+    if not routes:
+        return
     files, theirs, ours = [], [], []
     for route in routes:
         if route.lease is not None and not route.beside:
@@ -129,7 +133,7 @@ def _remove_files(site: Site, files: list[tuple[Route, str]]) -> list[tuple[Rout
             if not (unwritten and _removed(fs.remove, site.slots, route.slot + suffix)):
                 left.append((route, suffix))
 
-    if len(files) < WORTH_A_THREAD:
+    if len(files) < _WORTH_A_THREAD:
         remove()
     else:
         fs.side_by_side(remove, remove)

@@ -87,22 +87,24 @@ class Engine:
                 check_overlaps(locked, self._above, request.plan, setting.state_dir, busy_s)
             setting.witness.announce(location, store.journal.ledger.checkpoint.journal_id)
             try:
-                self._attempt(locked, location, store, request)
+                undisturbed = self._attempt(locked, location, store, request)
             except CannotExchange:
                 self._conditions.may_exchange = False
                 if not store.journal.at_rest:
                     raise RecoveryPending("The commit was rolled back. Try again.") from None
-                self._attempt(locked, location, store, request)
+                undisturbed = self._attempt(locked, location, store, request)
             # The commit stands, and the next one makes up for whatever fails here.
             with suppress(OSError, RecoveryPending):
                 if len(request.plan.changes) > _MANY_SLOTS:
                     store.renew_slots()
                 if store.journal.at_rest and store.journal.full:
                     store.compact()
+                if undisturbed and store.journal.at_rest:
+                    setting.witness.withdraw()
 
     def _attempt(
         self, locked: Locked, location: Location, store: LockedStore, request: Request
-    ) -> None:
+    ) -> bool:
         setting = self.setting
         receipt = new_receipt(setting.fs, request)
         site = setting.site(locked, location, store, receipt.id)
@@ -111,7 +113,8 @@ class Engine:
         journalled = partial(
             JournalRecorder, site, location, store.journal, logged, setting.witness
         )
-        run_commit(locked, site, request, receipt, self._conditions, journalled, location.history)
+        history = location.history
+        return run_commit(locked, site, request, receipt, self._conditions, journalled, history)
 
 
 def run_commit(
@@ -122,7 +125,7 @@ def run_commit(
     conditions: Conditions,
     journalled: Callable[[], Recorder],
     history: History | None = None,
-) -> None:
+) -> bool:
     plan = request.plan
     if not (plan.changes or plan.respellings):
         history = None
@@ -133,7 +136,7 @@ def run_commit(
             request.undoable = history is None or pack.undoable
             request.receipt = receipt
 
-        Commit(site, work, pack, on_durable).run()
+        return Commit(site, work, pack, on_durable).run()
 
 
 def new_receipt(fs: FileSystem, request: Request) -> ReceiptRecord:

@@ -58,7 +58,7 @@ class Preparation:
     def revalidate(self) -> None:
         site = self._site
         # Elsewhere an open file cannot be renamed, or leaves a hidden one behind.
-        holds = site.fs.volume(site.slots).lacks.isdisjoint(("exchange", "leases"))
+        holds = site.lacks.isdisjoint(("exchange", "leases"))
         self._changes, self._validated = revalidate(
             site.folders, self.plan, self._conditions.busy_s, site.originals if holds else None
         )
@@ -89,8 +89,8 @@ class Preparation:
         if self._keyed or len(routes) != 1 or self.plan.respellings:
             return False
         (route,), (change,) = routes, self._changes
-        folders = any(side and side.kind == "folder" for side in (change.old, change.new))
-        trusted = "exchange" not in self._site.fs.volume(self._site.slots).lacks
+        folders = "folder" in (change.old and change.old.kind, change.new and change.new.kind)
+        trusted = "exchange" not in self._site.lacks
         return trusted and type(route) in (Create, Exchange) and not (route.beside or folders)
 
     def _go_in_place(self, change: Change, chooser: Chooser, lost: OwnerLost) -> Route:
@@ -135,9 +135,9 @@ def relied_on(
     folders: Folders, plan: Plan, below: list[str], synced: Synced, noted: Synced
 ) -> Iterator[Handle]:
     """Files that are already right, and folders on the way. Their makers may never have synced."""
-    above = dict.fromkeys([split(path)[0] for path in plan.unchanged])
-    for path in plan.unchanged:
-        parent, name = split(path)
+    above: dict[str, None] = {}
+    for parent, name in map(split, plan.unchanged):
+        above[parent] = None
         yield folders.fs.open_file(folders.get(parent), name)
     yield from folders.for_barrier(above)
     yield from unsynced_ancestors(folders, [*below, *above], synced, noted)

@@ -11,8 +11,9 @@
 """
 
 import enum
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 
 from txcommit.commit.cleanup import clean_up
 from txcommit.commit.preparation import Preparation
@@ -20,11 +21,11 @@ from txcommit.commit.recorders import Recorder
 from txcommit.commit.revalidate import failed_step
 from txcommit.commit.rollback import roll_back
 from txcommit.commit.routes.route import parents
-from txcommit.commit.step import WORTH_A_THREAD, Site
+from txcommit.commit.step import Site
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import typed
 from txcommit.errors import Conflict, RecoveryCorrupt, TxCommitError
-from txcommit.fs import Handle, Work
+from txcommit.fs import Work
 from txcommit.history.store import PendingPack
 from txcommit.journal.frames import damaged
 
@@ -48,12 +49,15 @@ class Commit:
         self._on_durable = on_durable
         self.phase = Phase.PREPARING
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Returns False where the commit stands, but an error may have left something behind."""
+        undisturbed = False
         try:
             self._prepare()
             self._apply()
             self._end()
             self._clean_up()
+            undisturbed = True
         except BaseException as error:
             self._end_after_error(error)
         finally:
@@ -66,23 +70,15 @@ class Commit:
                 action="ask_user",
                 preserved=kept,
             )
+        return undisturbed
 
     def _prepare(self) -> None:
         fs, work, pack = self._site.fs, self._work, self._pack
         work.revalidate()
         work.write_slots()
         work.recorder.intend(work.routes, work.plan)
-        pack.reserve()
-
-        def handles() -> Iterator[Handle]:
-            yield from work.for_barrier()
-            yield from pack.for_barrier()
-
-        if len(work.routes) < WORTH_A_THREAD:
-            pack.write()
-            barrier(fs, Barrier.PREPARE, handles())
-        else:
-            fs.side_by_side(lambda: barrier(fs, Barrier.PREPARE, handles()), pack.write)
+        pack.write()
+        barrier(fs, Barrier.PREPARE, chain(work.for_barrier(), pack.for_barrier()))
         work.barrier_passed()
         self.phase = Phase.APPLYING
 

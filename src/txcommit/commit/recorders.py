@@ -35,6 +35,9 @@ class Witness(Protocol):
 
     def barrier_passed(self) -> None: ...
 
+    def withdraw(self) -> None:
+        """The commit that was announced has left nothing behind."""
+
     def saw_a_journal(self) -> bool:
         """Whether it knows of one that the project's own records do not."""
 

@@ -4,7 +4,7 @@
 in the state directory, and lasts from the first barrier until the commit has ended.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from msgspec import Raw, Struct, structs
@@ -15,10 +15,10 @@ from txcommit.commit.routes.route import Route, secure_slots
 from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, Site
 from txcommit.commit.write_slots import SlotWriter
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import Closing, remove_tree, state_errors, write_parts
+from txcommit.disk.files import Closing, handles_under, remove_tree, state_errors, write_parts
 from txcommit.disk.fingerprint import of_entry, walk_entry
 from txcommit.errors import RecoveryCorrupt
-from txcommit.fs import FileSystem
+from txcommit.fs import FileSystem, Handle
 from txcommit.history.packs import Heading, PackReader, encode_pack
 from txcommit.journal.ledger import Ledger
 from txcommit.journal.records import Intent, Place
@@ -74,6 +74,12 @@ def has_spare(fs: FileSystem, location: Location) -> bool:
         with suppress(OSError), Closing(fs, fs.open_path(location.folder)) as folder:
             return fs.stat(folder, SPARE) is not None
     return False
+
+
+def spare_for_barrier(fs: FileSystem, location: Location) -> Iterator[Handle]:
+    with Closing(fs, fs.open_path(location.folder)) as folder:
+        yield from handles_under(fs, folder, SPARE)
+        yield fs.open_folder(folder, ".")
 
 
 def remove_spare(fs: FileSystem, location: Location) -> None:

@@ -10,11 +10,10 @@ from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.fingerprint import NO_FINGERPRINT, Fingerprint
 from txcommit.disk.folders import Folders
 from txcommit.fs import FileSystem, Handle
+from txcommit.fs.protocol import Feature
 from txcommit.journal.records import Place, StepRecord, decode, encode
 
-# With fewer steps, handing work to another thread costs more than it saves.
-WORTH_A_THREAD = 8
-_LEAST_BATCH, _LARGEST_BATCH = 8, 512
+_LEAST_BATCH, _LARGEST_BATCH = 8, 1024
 
 # A step's slot holds its new content and, after an exchange, what that displaced. Beside it:
 MOVED_OUT = ".old"  # what was moved away from the path, where no exchange did it
@@ -95,6 +94,11 @@ class Site(Struct):
     """What has been written for the first barrier."""
     exchanged_in: set[str] = field(default_factory=set)
     """The folders in which an exchange has been seen to work."""
+    lacks: frozenset[Feature] = frozenset()
+    """What the slots' volume cannot be trusted with."""
+
+    def __post_init__(self) -> None:
+        self.lacks = self.fs.volume(self.slots).lacks
 
     def written(self, handle: Handle) -> None:
         """Takes the handle over. The barrier comes early where there are too many to hold."""

@@ -131,10 +131,11 @@ class SlotWriter:
         try:
             self._write(entry, file)
             if entry.origin is not None:
-                self._inherit(route, entry, file, path, same_bytes)
-            elif entry.mode is not None:
-                fs.set_mode(file, self._bring_back(entry, file, entry.mode))
-            stat = fs.fstat(file)
+                stat = self._inherit(route, entry, file, path, same_bytes)
+            else:
+                if entry.mode is not None:
+                    fs.set_mode(file, self._bring_back(entry, file, entry.mode))
+                stat = fs.fstat(file)
         except BaseException:
             fs.close(file)
             raise
@@ -143,15 +144,23 @@ class SlotWriter:
 
     def _inherit(
         self, route: Route, entry: Entry, file: Handle, path: str, same_bytes: bool
-    ) -> None:
+    ) -> Stat:
         fs, held = self._fs, self._site.originals.get(entry.origin or "")
         source = fs.open_file(*self._source(entry)) if held is None else held
         try:
             if entry.origin == path and fs.mount(source) != self._mount_of(route.parent):
                 raise OwnerLost(path)  # A mount point cannot be renamed.
+            old = route.validated if held and entry.origin == route.step.path else fs.fstat(source)
+            new = fs.fstat(file)
+            assert old is not None
+            as_made = (new.st_uid, new.st_gid, S_IMODE(new.st_mode))
+            plain = as_made == (old.st_uid, old.st_gid, entry.mode) and not same_bytes
+            if plain and not (fs.has_attributes(source) or fs.has_attributes(file)):
+                return new
             fs.copy_metadata(source, file, entry.mode or 0)
             if same_bytes:
-                fs.set_mtime(file, fs.fstat(source).st_mtime_ns)
+                fs.set_mtime(file, old.st_mtime_ns)
+            return fs.fstat(file)
         except PermissionError as error:
             raise OwnerLost(entry.origin) from error
         finally:

@@ -10,7 +10,8 @@ from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 
 GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
-_WRITE_BYTES = 1 << 20
+# Below the size from which malloc maps fresh pages for each piece.
+_WRITE_BYTES = 120_000
 _COPY_BYTES = 8 << 20
 
 

@@ -226,11 +226,8 @@ class LinuxFileSystem(PosixFileSystem):
         finally:
             self.close(same)
 
-    def copy_metadata(self, source: Handle, target: Handle, mode: int) -> None:
-        old, new = os.fstat(source), os.fstat(target)
-        same = (old.st_uid, old.st_gid, mode) == (new.st_uid, new.st_gid, new.st_mode & 0o7777)
-        if not same or _attribute_names(source) or _attribute_names(target):
-            super().copy_metadata(source, target, mode)
+    def has_attributes(self, handle: Handle) -> bool:
+        return bool(_attribute_names(handle))
 
     def mount(self, handle: Handle) -> Hashable:
         mask, _, _, _, major, minor, mount_id = _statx(handle, _STATX_MNT_ID)

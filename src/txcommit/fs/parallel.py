@@ -17,7 +17,7 @@ from queue import SimpleQueue
 from txcommit.fs.protocol import Handle, Work
 
 MAX_THREADS = 16
-_LEAST_ROUND, _LARGEST_ROUND = 8, 512
+_LEAST_ROUND, _LARGEST_ROUND = 8, 1024
 # The first flush of a few commits the file system's journal, and leaves the rest little to do.
 _WORTH_THREADS = 8
 

@@ -186,6 +186,9 @@ class PosixFileSystem:
         except OSError as error:
             raise as_refusal(error) from None
 
+    def has_attributes(self, handle: Handle) -> bool:
+        return True
+
     def _attributes(self, handle: Handle) -> dict[bytes, bytes]:
         return {}
 

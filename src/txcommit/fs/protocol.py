@@ -110,6 +110,9 @@ class FileSystem(Protocol):
 
     def read_metadata(self, handle: Handle) -> Metadata: ...
 
+    def has_attributes(self, handle: Handle) -> bool:
+        """False only where the owner and the mode are known to be all of its metadata."""
+
     def has_writer(self, file: Handle) -> bool:
         """Whether anybody has this read-only handle's file open to write. False if unknowable."""
 

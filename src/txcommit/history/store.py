@@ -293,35 +293,26 @@ class PendingPack:
         self._receipt = receipt
         self._summary = summary
         self._open: LockedHistory | None = None
-        self._file: Handle | None = None
-        self._parts: list[bytes] = []
         self.undoable = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close_file()
         if self._open is not None:
             self._open.__exit__()
 
-    def _close_file(self) -> None:
-        if self._file is not None:
-            file, self._file = self._file, None
-            with suppress(OSError):
-                self._locked.fs.close(file)
-
-    def reserve(self) -> None:
-        """Name the pack. With the history off, one gap stands after the older packs."""
+    def write(self) -> None:
+        """With the history off, one gap stands after the older packs."""
         history, receipt = self._history, self._receipt
         if history is None:
             return
-        limits = history.limits
-        self.undoable = limits is not None and fits(self._summary, limits)
-        if self.undoable:
-            self._parts = encode_pack(Heading(receipt), self._summary, self._locked)
+        fs, limits, parts = history.fs, history.limits, []
+        whole = limits is not None and fits(self._summary, limits)
+        if whole:
+            parts = encode_pack(Heading(receipt), self._summary, self._locked)
         elif limits is not None:
-            self._parts = encode_gap(Heading(receipt), limits.total_bytes)
+            parts = encode_gap(Heading(receipt), limits.total_bytes)
         with state_errors(history.path):
             self._open = opened = LockedHistory(history, self._locked)
             if opened.index.pending:
@@ -331,26 +322,23 @@ class PendingPack:
                 return
             # The time, unless the clock has gone back.
             sequence = max(receipt.time_ns, packs[-1].sequence + 1 if packs else 0)
-            size = sum(map(len, self._parts))
+            size = sum(map(len, parts))
             name = f"{sequence}-{receipt.id}-{size}.pending"
             opened.index.pending.append(Stored(sequence, receipt.id, size, name))
-            self._file = history.fs.create_file(opened.folder, name, 0o600)
+            file = fs.create_file(opened.folder, name, 0o600)
+        with suppress(OSError):
+            with Closing(fs, file):
+                try:
+                    write_parts(fs, file, parts)
+                except OSError:
+                    fs.truncate(file, 0)  # The commit may need the room.
+                    raise
+            self.undoable = whole
 
     def for_barrier(self) -> Iterator[Handle]:
         if self._open is not None:
             yield self._locked.fs.open_folder(self._open.folder, ".")
 
-    def write(self) -> None:
-        """It uses no borrowed handle, so any thread may run it."""
-        if self._file is not None:
-            try:
-                write_parts(self._locked.fs, self._file, self._parts)
-            except OSError:
-                self.undoable = False
-                with suppress(OSError):  # The commit may need the room.
-                    self._locked.fs.truncate(self._file, 0)
-
     def settle(self, *, committed: bool) -> None:
-        self._close_file()
         if self._open is not None:
             self._open.settle({self._receipt.id: committed})

@@ -182,11 +182,14 @@ class Owner:
         self._root = root
         self._name = ""
         self.record: OwnerRecord | None = None
+        self.announced = 0
+        """How many commits may have left something behind."""
         self._in_doubt = False
         """It may have had a failed sync, which a second does not make good."""
 
     def announce(self, location: Location, journal_id: str) -> None:
         fs, presence = self._fs, self._presence
+        self.announced += 1
         project = None if location.id == journal_id else location.id
         record = OwnerRecord(
             presence.host_id, os.getpid(), os.fsencode(self._root), journal_id, project
@@ -219,6 +222,9 @@ class Owner:
             with Closing(self._fs, self._fs.open_path(self._path)) as folder:
                 self._fs.replace(folder, self._name, folder, name)
             self._name, self._in_doubt = name, False
+
+    def withdraw(self) -> None:
+        self.announced -= 1
 
     def saw_a_journal(self) -> bool:
         with suppress(PermissionError):

@@ -129,6 +129,9 @@ class SaveStore:
     def barrier_passed(self) -> None:
         pass
 
+    def withdraw(self) -> None:
+        pass
+
     def saw_a_journal(self) -> bool:
         return False
 

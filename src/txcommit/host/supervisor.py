@@ -165,8 +165,8 @@ class Supervisor:
         """Give up this host's owner records, leaving those that recovery still needs."""
         for root, owner in list(self._owners.items()):
             if (record := owner.record) is not None:
-                standing = self._standing(root, record)
-                owner.release(keep=standing != "served" and self._fs.exists(root))
+                needed = owner.announced > 0 and self._standing(root, record) != "served"
+                owner.release(keep=needed and self._fs.exists(root))
         self.presence.end()
 
     def _preserved_in_state(self) -> Preserved:

@@ -120,6 +120,9 @@ class SimulatedFileSystem(Kernel):
         attributes = {os.fsencode(name): value for name, value in inode.attributes}
         return Metadata(inode.st_uid, inode.st_gid, attributes)
 
+    def has_attributes(self, handle: Handle) -> bool:
+        return bool(self.fstat(handle).attributes)
+
     def read_link(self, folder: Handle, name: str) -> str:
         inode = self.disk.cached[self._existing(self.serial(folder), name)]
         if not stat.S_ISLNK(inode.st_mode):

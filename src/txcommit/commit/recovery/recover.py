@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Literal
 
 from txcommit.commit.preserved import Displaced
@@ -9,7 +10,14 @@ from txcommit.commit.project import Location
 from txcommit.commit.recorders import solo_outcomes, sweep_solo
 from txcommit.commit.recovery.ending import Ending
 from txcommit.commit.setting import Setting
-from txcommit.commit.spare import Spare, has_spare, read_spare, remove_spare, spare_as_displaced
+from txcommit.commit.spare import (
+    Spare,
+    has_spare,
+    read_spare,
+    remove_spare,
+    spare_as_displaced,
+    spare_for_barrier,
+)
 from txcommit.commit.step import Site
 from txcommit.commit.store import SOLO_PREFIX, LockedStore, Store
 from txcommit.disk.barrier import Barrier, barrier
@@ -128,7 +136,9 @@ def recover_store(
     site = setting.site(locked, location, store, last.receipt.id if last else _NO_COMMIT)
     if journal.ledger.unfinished:
         # It may have died before the way to its store was durable, where a rollback keeps bytes.
-        barrier(fs, Barrier.RECOVER, store.for_barrier())
+        # Nor may it have synced the spare, by which a later recovery knows what this one rebuilds.
+        spared = spare_for_barrier(fs, location) if spare else ()
+        barrier(fs, Barrier.RECOVER, chain(store.for_barrier(), spared))
     if last is not None:
         ending, cut_short = Ending(site, last, setting.guard, journal), last.result is None
         originals = spare.originals if spare and spare.intent.receipt.id == site.commit_id else None

@@ -41,7 +41,7 @@ def recorded_route(site: Site, step: Step) -> Route:
     if not step.old:
         return Create(site, step)
     # The slots may be on another volume than the path, so only their own can vouch for it.
-    trusted = step.place is Place.SLOT and "exchange" not in site.fs.volume(site.slots).lacks
+    trusted = step.place is Place.SLOT and "exchange" not in site.lacks
     return (Exchange if trusted else NoExchange)(site, step)
 
 
@@ -53,7 +53,7 @@ class Chooser:
         self._may_exchange = may_exchange
         self._grounds: dict[str, Ground] = {}
         self._slots_mount = fs.mount(site.slots)
-        self._exchanges: dict[Hashable, bool] = {}
+        self._exchanges = {self._slots_mount: "exchange" not in site.lacks}
         # Root must not lay files from a folder that is not theirs where the store's owner looks.
         self._slots_owner = fs.fstat(site.slots).st_uid if fs.user() == 0 else 0
 

@@ -168,6 +168,9 @@ class WindowsFileSystem:
     def read_whole(self, file: Handle, size: int) -> bytes:
         return self.read(file, size + 1)
 
+    def has_attributes(self, handle: Handle) -> bool:
+        return True
+
     def read_metadata(self, handle: Handle) -> Metadata:
         return Metadata(0, 0, {_DESCRIPTOR: security.read(handle)})
 
