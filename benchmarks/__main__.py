@@ -6,10 +6,10 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import commits, django_upgrade, growth, interfaces
+from benchmarks import commits, counts, django_upgrade, growth, interfaces
 
 DOCS = Path(__file__).parents[1] / "docs"
-PARTS = ["commits", "django", "interfaces", "growth"]
+PARTS = ["commits", "calls", "django", "interfaces", "growth"]
 
 
 def machine():
@@ -64,6 +64,7 @@ def main():
             commits.by_file_system(options.scale, chart),
             commits.by_interface(options.scale),
         ],
+        "calls": lambda: [counts.measure()],
         "django": lambda: [django_upgrade.measure()],
         "interfaces": lambda: [interfaces.measure()],
         "growth": growth.measure,

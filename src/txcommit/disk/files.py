@@ -1,7 +1,6 @@
 """Small whole-file operations on the seam, for txcommit's own files."""
 
 import errno
-import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
@@ -154,8 +153,8 @@ def open_private_path(fs: FileSystem, path: str) -> Handle:
 
 def split_absolute(path: str) -> tuple[str, str]:
     """The parent and name of a resolved path. At the top the name is empty."""
-    parent, name = posixpath.split(path)
-    return (parent + "/" if parent.endswith(":") else parent), name
+    parent, slash, name = path.rpartition("/")
+    return (parent + slash if parent.endswith(":") or not parent.strip("/") else parent), name
 
 
 def folders_above(path: str) -> tuple[str, ...]:

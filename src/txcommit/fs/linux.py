@@ -52,6 +52,8 @@ _OCTAL = re.compile(rb"\\([0-3][0-7]{2})")
 # What os.fsencode does, at a third of its cost.
 _NAMES = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
 _Buffer = ctypes.c_char * 256
+_MarkBuffer = ctypes.c_char * 1024
+_MARK, _MARK_SIZE = MARK.encode(), ctypes.c_size_t(ctypes.sizeof(_MarkBuffer))
 
 _ACCESS_ACL = "system.posix_acl_access"
 # These describe one inode or its content, and would be wrong on another.
@@ -195,14 +197,12 @@ class LinuxFileSystem(PosixFileSystem):
         return held
 
     def read_mark(self, path: str) -> bytes | None:
-        try:
-            return os.getxattr(path, MARK)
-        except OSError as error:
-            if error.errno in _UNMARKED:
-                return b""
-            if error.errno in LACKING:
-                return None
-            raise
+        # Most folders that are asked about have none, and this way costs no exception.
+        buffer = _MarkBuffer()
+        size = _libc.getxattr(path.encode(*_NAMES), _MARK, buffer, _MARK_SIZE)
+        if size >= 0 or (number := ctypes.get_errno()) in _UNMARKED:
+            return ctypes.string_at(buffer, size) if size > 0 else b""
+        return None if number in LACKING else os.getxattr(path, MARK)
 
     def write_mark(self, folder: Handle, data: bytes) -> None:
         os.setxattr(folder, MARK, data)

@@ -18,10 +18,11 @@ _WINDOWS_ROOT = re.compile(r"[A-Za-z]:|//")
 
 
 def as_text(path: StrPath) -> str:
-    if type(path) is str and 0 < len(path) <= MAX_PATH_CHARACTERS and path.isprintable():
-        return path
     try:
-        text = os.fsdecode(path)
+        text = os.fspath(path)
+        if type(text) is str and 0 < len(text) <= MAX_PATH_CHARACTERS and text.isprintable():
+            return text
+        text = os.fsdecode(text)
     except TypeError:
         raise InvalidPath(f"A path is a str or a PathLike, not {type(path).__name__}.") from None
     if len(text) > MAX_PATH_CHARACTERS:
