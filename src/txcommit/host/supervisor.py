@@ -108,10 +108,8 @@ class Supervisor:
         owners = self.owners()
         for root in self.known_roots(owners):
             self.recover_one(root)
-        if dead := [each for each in owners if not each.alive]:
-            remove_dead(
-                self._fs, self._state, [each.name for each in dead if self._has_served(each)]
-            )
+        served = [each.name for each in owners if not each.alive and self._has_served(each)]
+        remove_dead(self._fs, self._state, served)
         self.recover_saves()
         with suppress(OSError):
             sweep_slots(self._fs, self._state)
