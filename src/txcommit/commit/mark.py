@@ -74,6 +74,11 @@ def checkout_ns(fs: FileSystem, root: Handle) -> int:
     return fs.birth_ns(root, CHECKOUTS[0]) or fs.birth_ns(root, CHECKOUTS[1])
 
 
+def has_older_files(fs: FileSystem, root: Handle, made_ns: int) -> bool:
+    """A clone starts in an empty folder, and `git init` among older files."""
+    return any(0 < fs.birth_ns(root, name) < made_ns for name in fs.list_folder(root))
+
+
 def judge_mark(fs: FileSystem, root: Handle, path: str) -> tuple[Mark | None, Origin | None]:
     """The folder's mark if it is valid, and the project whose commits its files may hold."""
     mark = decode_mark(data := fs.read_mark(path))
@@ -81,10 +86,7 @@ def judge_mark(fs: FileSystem, root: Handle, path: str) -> tuple[Mark | None, Or
         return None, None
     if is_same(fs, mark.folder, root, path) and not _is_snapshot(fs, mark, data, root, path):
         made_ns = checkout_ns(fs, root)
-        # A clone starts in an empty folder, and `git init` among older files.
-        if made_ns in (0, mark.checkout_ns) or any(
-            0 < fs.birth_ns(root, name) < made_ns for name in fs.list_folder(root)
-        ):
+        if made_ns in (0, mark.checkout_ns) or has_older_files(fs, root, made_ns):
             return mark, mark.origin
         if mark.checkout_ns:
             return None, None

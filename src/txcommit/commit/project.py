@@ -35,6 +35,7 @@ from txcommit.commit.mark import (
     Mark,
     Origin,
     checkout_ns,
+    has_older_files,
     judge_mark,
     recorded_mark,
     write_mark,
@@ -166,8 +167,11 @@ class Project:
     def _unmarked_id(self, root: Handle, stores: list[str]) -> str:
         fs = self._fs
         if keeps_identities(fs, root):
-            birth_ns = fs.birth_ns(root, ".")
-            return path_id(f"{fs.identity(root)} {birth_ns} {checkout_ns(fs, root)}")
+            folder = f"{fs.identity(root)} {fs.birth_ns(root, '.')}"
+            made_ns = checkout_ns(fs, root)
+            now, before = path_id(f"{folder} {made_ns}"), path_id(f"{folder} 0")
+            known = [each for each in (now, before) if is_there(fs, self._folder(each))]
+            return before if known == [before] and has_older_files(fs, root, made_ns) else now
         with suppress(IndexError, OSError, TxCommitError), Store(fs, stores[0]) as store:
             if (ledger := store.read()) and not store.is_foreign(ledger):
                 return ledger.checkpoint.journal_id
