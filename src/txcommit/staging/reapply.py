@@ -38,13 +38,20 @@ def revert(tree: StagedTree, commit: Summary) -> None:
         for path, mode in commit.folders_deleted
     }
     merger = _Merger(tree, commit.folders_above, reverting=True)
-    for path, origin in commit.folders_moved.items():
-        if origin in folders:  # It may have been made private since it was moved.
-            now = tree.overlay.look(merger.locate(path))
-            folders[origin] = privacy.no_more_open(folders[origin], now)
+    moved = {
+        path: (origin, tree.overlay.look(merger.locate(path)))
+        for path, origin in commit.folders_moved.items()
+        if origin in folders
+    }
+    for origin, now in moved.values():  # It may have been made private since it was moved.
+        folders[origin] = privacy.no_more_open(folders[origin], now)
     merger.take_files(files, commit.files_kept)
     # A revert leaves a folder to the later work in it.
     merger.remove_folders(commit.folders_created, must_go=())
+    for path, (origin, now) in moved.items():
+        if now and now.kind == "folder" and tree.overlay.look(merger.locate(path)) is None:
+            # It moves back, and so is still the project that it was.
+            folders[origin] = structs.replace(folders[origin], origin=now.origin)
     merger.finish(folders)
 
 
