@@ -21,7 +21,7 @@ from txcommit.commit.spare import (
 from txcommit.commit.step import Site
 from txcommit.commit.store import SOLO_PREFIX, LockedStore, Store
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import remove_tree
+from txcommit.disk.files import Closing, remove_tree, state_errors
 from txcommit.disk.lock import Locked
 from txcommit.errors import RecoveryConflict, RecoveryForeign, RecoveryPending
 from txcommit.fs import FileSystem, Handle
@@ -59,12 +59,24 @@ def make_ready(setting: Setting, locked: Locked) -> Iterator[tuple[Location, Loc
                 raise RecoveryPending(
                     f"{error} See server_status, then resolve it.", paths=error.paths
                 ) from error
+            except OSError:
+                with state_errors(setting.state_dir):
+                    if _is_unwritable(fs, location.folder):
+                        raise
+                raise
         store.adopt()
         if not location.registered:
             location = home.register(locked, location, store)
         yield location, store
         if store.journal.at_rest:
             setting.known = store.journal.image
+
+
+def _is_unwritable(fs: FileSystem, path: str) -> bool:
+    if not (path and fs.exists(path)):
+        return False
+    with Closing(fs, fs.open_path(path)) as folder:
+        return not fs.may_write(folder)
 
 
 def _set_up(setting: Setting, location: Location, store: LockedStore, since_ns: int | None) -> None:
