@@ -42,6 +42,14 @@ IGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
 _EVIDENCE = ".txcommit/"
 
 
+def _hide(fs: FileSystem, folder: Handle) -> None:
+    """Git would add an ignore file that is still empty, and never adds one of this name."""
+    draft = ".git"
+    remove_tree(fs, folder, draft)
+    write_private(fs, folder, draft, _IGNORE_ALL)
+    fs.replace(folder, draft, folder, IGNORE)
+
+
 class Store:
     """Only reads. Raises FileNotFoundError where there is none. A `with` block closes it."""
 
@@ -138,7 +146,7 @@ class LockedStore(Store):
             return super()._open()
         with Closing(self.fs, open_private_path(self.fs, self.path)) as folder:
             # First of all, so that git never sees anything here.
-            write_private(self.fs, folder, IGNORE, _IGNORE_ALL)
+            _hide(self.fs, folder)
             return self.fs.open_folder(folder, ".")
 
     def __exit__(self, *_: object) -> None:
@@ -202,8 +210,7 @@ class LockedStore(Store):
                     if fs.fstat(file).st_nlink == 1:  # Another name may lie outside the roots.
                         fs.write(file, _IGNORE_ALL)
                 return
-            fs.remove(self.folder, IGNORE)
-        write_private(fs, self.folder, IGNORE, _IGNORE_ALL)
+        _hide(fs, self.folder)
 
     def set_up(self, preserved: Preserved, since_ns: int, *, evidence_lost: bool) -> None:
         """Start a journal where there is none."""
