@@ -159,8 +159,9 @@ def test_the_slot_of_its_crashed_save_is_cleared(root, state, displaced, use, ma
     """It was killed after its exchange. Its marker was never synced, so a power cut can take it."""
     plant(root, {"f": NEW_TEXT, SAVE_SLOT: displaced})
     (root / SAVE_SLOT).chmod(0o644)
-    if marked:
-        leave_a_save_marker(root, state)
+    leave_a_save_marker(root, state)
+    if not marked:
+        (state / "saves" / path_id(str(root))).unlink()
     NEXT_USES[use](root, native())
     with txcommit.Host([root], read_only=True) as host:
         kept = host.server_status(detail="full").preserved

@@ -14,6 +14,7 @@ from txcommit.commit.project import Location
 from txcommit.commit.routes.route import Route, secure_slots
 from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, Site
 from txcommit.commit.write_slots import SlotWriter
+from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import Closing, handles_under, remove_tree, state_errors, write_parts
 from txcommit.disk.fingerprint import of_entry, walk_entry
@@ -54,12 +55,17 @@ def write_spare(
     site: Site, location: Location, journal_id: str, intent: Intent, plan: Plan
 ) -> None:
     fs, originals = site.fs, Summary([], [], [])
-    for change in plan.changes:
-        for path, entry in walk_entry(change.path, change.old):
-            if entry.kind == "folder":
-                originals.folders_deleted.append((path, entry.mode or 0))
-            elif entry.size < 0:  # A file that is too large to load is too large to copy.
-                originals.files.append(FileChange(path, "deleted", entry, None))
+    entries = {path: it for each in plan.changes for path, it in walk_entry(each.path, each.old)}
+    # Between the two renames of a respelling, all that is under its path lies in a slot.
+    if respelled := {path for path, _ in plan.respellings}:
+        for path, seen in plan.manifest.items():
+            if seen and not respelled.isdisjoint([path, *ancestors_of([path])]):
+                entries[path] = seen
+    for path, entry in entries.items():
+        if entry.kind == "folder":
+            originals.folders_deleted.append((path, entry.mode or 0))
+        elif entry.size < 0:  # A file that is too large to load is too large to copy.
+            originals.files.append(FileChange(path, "deleted", entry, None))
     heading = Heading(intent.receipt, journal_id=journal_id, steps=bytes(intent.steps))
     parts = encode_pack(heading, originals, site.folders)
     with state_errors(location.folder), Closing(fs, fs.open_path(location.folder)) as folder:
@@ -116,7 +122,8 @@ def _as_trees(originals: Summary) -> dict[str, Entry]:
 
 
 def can_rebuild(routes: Sequence[Route], originals: dict[str, Entry]) -> list[Route]:
-    whole = [it for it in routes if of_entry(originals.get(it.step.path)) == it.step.old]
+    found = [(it, of_entry(originals.get(it.step.path))) for it in routes]
+    whole = [it for it, kept in found if kept and (kept == it.step.old or it.step.spelling)]
     return [route for route in whole if route.find_slot_folder() is not None]
 
 

@@ -200,17 +200,19 @@ class LockedStore(Store):
         if mode & 0o077:
             with suppress(OSError):  # FAT and some FUSE mounts have no modes to set.
                 fs.set_mode(self.folder, mode & ~0o077)
-        if fs.stat(self.folder, IGNORE):
-            if read_file(fs, self.folder, IGNORE, 64) == _IGNORE_ALL:
-                # Again, because a failed sync may have left these bytes in the cache alone.
-                with (
-                    suppress(PermissionError),
-                    Closing(fs, fs.open_file(self.folder, IGNORE, write=True)) as file,
-                ):
-                    if fs.fstat(file).st_nlink == 1:  # Another name may lie outside the roots.
-                        fs.write(file, _IGNORE_ALL)
-                return
-        _hide(fs, self.folder)
+        if (
+            not fs.stat(self.folder, IGNORE)
+            or read_file(fs, self.folder, IGNORE, 64) != _IGNORE_ALL
+        ):
+            _hide(fs, self.folder)
+            return
+        # Again, because a failed sync may have left these bytes in the cache alone.
+        with (
+            suppress(PermissionError),
+            Closing(fs, fs.open_file(self.folder, IGNORE, write=True)) as file,
+        ):
+            if fs.fstat(file).st_nlink == 1:  # Another name may lie outside the roots.
+                fs.write(file, _IGNORE_ALL)
 
     def set_up(self, preserved: Preserved, since_ns: int, *, evidence_lost: bool) -> None:
         """Start a journal where there is none."""

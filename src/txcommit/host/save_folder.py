@@ -181,6 +181,11 @@ class SaveFolder:
                 return True
         return fs.stat(root, BESIDE) is not None
 
+    def has_old_slots(self, root: Handle) -> bool:
+        """The first release's slot beside a file, whose marker a power cut may have taken."""
+        marked_before = self._fs.exists(f"{self._state_dir}/{SAVES}")
+        return marked_before and f"/{BESIDE}-" in "/".join(["", *self._fs.list_folder(root)])
+
     def recover(self, locked: Locked) -> None:
         fs, stores = self._fs, [self._store(beside=beside) for beside in (False, True)]
         stores[1].mark()

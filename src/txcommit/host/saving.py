@@ -86,7 +86,8 @@ def read(
         # Neither an unusable state directory nor a damaged record hides what is on disk.
         with suppress(OSError, IoError, RecoveryPending):
             with Closing(fs, fs.open_path(root)) as folder:
-                untidy = SaveFolder(fs, state, root).is_untidy(folder)
+                saves = SaveFolder(fs, state, root)
+                untidy = saves.is_untidy(folder) or saves.has_old_slots(folder)
             if untidy:  # Wait for a live save too: one in place is half written while it runs.
                 recover_folder(fs, state, root, LOCK_TIMEOUT_S)
             sweep_slots(fs, state)

@@ -16,9 +16,15 @@ def _unchanged(path: str, old: Entry, new: Entry) -> bool:
     return (
         old.kind == new.kind
         and old.version == new.version
-        and old.mode == new.mode
-        and (new.origin == path or new.kind == "link")
+        and (old.mode == new.mode if new.origin or new.kind == "link" else _as_if_new(old, new))
+        and (new.origin in (path, None) or new.kind == "link")
     )
+
+
+def _as_if_new(old: Entry, new: Entry) -> bool:
+    """Whether a file that is deleted and then created again could as well stay."""
+    mode = (0o755 if new.executable else 0o644) if new.mode is None else new.mode
+    return old.mode == mode and old.links == 1 and new.metadata is None
 
 
 def is_same_folder(overlay: Overlay, path: str) -> bool:
@@ -53,7 +59,8 @@ def make_plan(overlay: Overlay) -> Plan:
                 respellings.append((path, new.spelling))
             if old.kind == "folder" and is_same_folder(overlay, path):
                 continue
-            if old.kind != "folder" and _unchanged(path, old, new):
+            moved_away = old.kind == "file" and path in overlay.moved_to
+            if old.kind != "folder" and not moved_away and _unchanged(path, old, new):
                 if old.kind == "file":
                     unchanged.append(path)
                 continue

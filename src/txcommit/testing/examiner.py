@@ -239,7 +239,7 @@ class Examiner:
         promises.check_tidy(
             recovered if scenario.workspace == ROOT else tree(fs.disk.cached), known
         )
-        if not (known.meddling or promises.may_set_its_own_aside):
+        if not (known.meddling or known.kept or promises.may_set_its_own_aside):
             # What a rollback took out of the workspace is kept, and asks for nothing.
             asking = [path for path in status.preserved if ".seen-" not in path]
             known.require(not asking, "tidy", f"{asking} are set aside")

@@ -6,7 +6,14 @@ from contextlib import suppress
 from msgspec import Struct
 
 from txcommit.commit.cleanup import Trust, clean_up, secure_siblings
-from txcommit.commit.recovery.decide import Position, Verdict, decide, lacks_original, positions
+from txcommit.commit.recovery.decide import (
+    Facts,
+    Position,
+    Verdict,
+    decide,
+    lacks_original,
+    positions,
+)
 from txcommit.commit.rollback import roll_back
 from txcommit.commit.routes.choose import recorded_route
 from txcommit.commit.routes.route import Finding, Route, secure_paths, secure_slots
@@ -70,15 +77,19 @@ class Unfinished:
 
     def without_originals(self, judgement: Judgement) -> list[Route]:
         """The steps that may have landed, and whose slots are gone."""
-        return [
-            route
-            for route, (facts, *_), _ in judgement.steps
-            if route.step.old and facts.at_path != "old" and facts.displaced == "none"
-            if facts.action == "overwrite"
-            or (facts.action == "replace" and not facts.waiting and not facts.captured)
-            # A deletion that has not landed has no slot to lose.
-            if route.step.new or facts.at_path == "new" or route.beside or not self.commit.prepared
-        ]
+        prepared = self.commit.prepared
+        return [it for it, (facts, *_), _ in judgement.steps if _may_be_lost(it, facts, prepared)]
+
+
+def _may_be_lost(route: Route, facts: Facts, prepared: bool) -> bool:
+    if facts.at_path == "old" or facts.displaced != "none":
+        return False
+    if facts.action == "respell":
+        return facts.at_path == "missing" and not prepared
+    if facts.action == "replace" and not facts.waiting and not facts.captured:
+        # A deletion that has not landed has no slot to lose.
+        return bool(route.step.new) or facts.at_path == "new" or route.beside or not prepared
+    return facts.action == "overwrite"
 
 
 def file_states(judgement: Judgement) -> tuple[RecoveryFile, ...]:

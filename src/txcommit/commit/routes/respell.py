@@ -26,6 +26,8 @@ class Respell(Route):
         landed = folder is not None and self.step.spelling in self.fs.list_folder(folder)
         facts = Facts("respell", "new" if landed else "old", False, "none", False, False)
         if moved.stat is None:
+            if folder is not None and self.fs.stat(folder, self.name) is None:
+                facts = facts._replace(at_path="missing")
             return Finding(facts, NOTHING)
         return Finding(facts._replace(displaced="intact"), NOTHING, MOVED_OUT, moved)
 
