@@ -35,7 +35,7 @@ from txcommit.commit.spare import Spare
 from txcommit.disk import folders, inventory
 from txcommit.disk.fingerprint import Fingerprint, Kind, Seen
 from txcommit.fs.protocol import Volume
-from txcommit.host import owners, policy, save_folder, supervisor
+from txcommit.host import owners, policy, save_folder, save_slots, supervisor
 from txcommit.journal import file as journal
 from txcommit.journal.keys import KeyLog
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
@@ -250,7 +250,7 @@ CHECKS = {
     "recovery": Check(ending, "roll_back", nothing, "deletions", KILLS),
     "owner records": Check(supervisor, "find_owners", always([]), "nested workspace", KILLS),
     "save markers": Check(save_folder.SaveFolder, "recover", nothing, LINKED_SAVE, KILLS),
-    "save slots": Check(save_folder, "sweep_solo", nothing, "save"),
+    "save slots": Check(save_slots, "sweep_solo", nothing, "save"),
     "lease in place of the second look": Check(
         SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")
     ),

@@ -14,12 +14,11 @@ from itertools import starmap
 
 assert sys.platform == "linux"
 
+from txcommit.fs.descriptors import Descriptor, disown  # noqa: E402
 from txcommit.fs.posix import (  # noqa: E402
     LACKING,
     MARK,
-    Descriptor,
     PosixFileSystem,
-    disown,
     fold_name,
     unsupported,
 )

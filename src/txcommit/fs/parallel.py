@@ -19,7 +19,7 @@ from txcommit.fs.protocol import Handle, Work
 MAX_THREADS = 16
 _LEAST_ROUND, _LARGEST_ROUND = 8, 1024
 # The first flush of a few commits the file system's journal, and leaves the rest little to do.
-_WORTH_THREADS = 8
+_WORTH_THREADS = 6
 
 _OnHandle = Callable[[Handle], None]
 

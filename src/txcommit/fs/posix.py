@@ -5,17 +5,16 @@ import functools
 import os
 import stat
 import sys
-import threading
 import time
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
 from types import ModuleType
 
-from txcommit.fs.parallel import flush_all, side_by_side
-from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work
-
 assert sys.platform != "win32"
+
+from txcommit.fs.descriptors import close, guard, open_at, open_guarded  # noqa: E402
+from txcommit.fs.parallel import flush_all, side_by_side  # noqa: E402
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work  # noqa: E402
 
 NAME_MAX_BYTES = 255
 # How file systems say that they lack a feature. rename(2) and fsync(2) use EINVAL for it.
@@ -27,69 +26,6 @@ _FILE = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _PASSAGE = _FOLDER | getattr(os, "O_PATH", 0)
 
 _MOST_HANDLES = 8192
-
-
-class Descriptor(int):
-    """Closes itself if Ctrl-C comes between its opening and the `try` that would close it."""
-
-    __slots__ = ()
-
-    def __del__(self) -> None:
-        close(self)
-
-
-class _Closed(int):
-    __slots__ = ()
-
-
-def _open(folder: Handle | None, name: str, flags: int, mode: int = 0) -> Handle:
-    # Through `map`, because Python runs no signal handler between two calls that C makes.
-    return next(map(Descriptor, map(partial(os.open, name, flags, dir_fd=folder), (mode,))))
-
-
-def disown(handle: Handle) -> None:
-    handle.__class__ = _Closed
-
-
-def close(handle: Handle) -> None:
-    if handle in _guarded:
-        with _no_fork:
-            _guarded.discard(handle)
-            close(handle)
-        return
-    if type(handle) is Descriptor:
-        handle.__class__ = _Closed  # type: ignore[assignment]
-    os.close(handle)
-
-
-# Handles that are locked or open to write. A forked child would keep the locks after its parent's
-# death, even those taken after the fork, and would pass for another program writing to our files.
-_guarded: set[Handle] = set()
-_no_fork = threading.RLock()
-
-
-def _drop_inherited_handles() -> None:
-    _no_fork.release()
-    if _guarded:
-        nothing = os.open(os.devnull, os.O_RDONLY)
-        for handle in _guarded:
-            os.dup2(nothing, handle, inheritable=False)
-        os.close(nothing)
-        _guarded.clear()
-
-
-os.register_at_fork(
-    before=_no_fork.acquire,
-    after_in_parent=_no_fork.release,
-    after_in_child=_drop_inherited_handles,
-)
-
-
-def _open_guarded(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle:
-    with _no_fork:
-        handle = _open(folder, name, flags, mode)
-        _guarded.add(int(handle))
-        return handle
 
 
 @functools.cache
@@ -134,25 +70,25 @@ class PosixFileSystem:
         return True
 
     def open_path(self, path: str) -> Handle:
-        folder = _open(None, "/", _PASSAGE)
+        folder = open_at(None, "/", _PASSAGE)
         try:
             for name in filter(None, path.split("/")):
-                parent, folder = folder, _open(folder, name, _PASSAGE)
+                parent, folder = folder, open_at(folder, name, _PASSAGE)
                 close(parent)
             return self.open_folder(folder, ".")
         finally:
             close(folder)
 
     def open_folder(self, folder: Handle, name: str) -> Handle:
-        return _open(folder, name, _FOLDER)
+        return open_at(folder, name, _FOLDER)
 
     def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
         if write:
-            return _open_guarded(folder, name, _FILE | os.O_RDWR)
-        return _open(folder, name, _FILE)
+            return open_guarded(folder, name, _FILE | os.O_RDWR)
+        return open_at(folder, name, _FILE)
 
     def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
-        return _open_guarded(folder, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        return open_guarded(folder, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
 
     close = staticmethod(close)
 
@@ -379,11 +315,11 @@ class PosixFileSystem:
     def try_lock(self, file: Handle) -> bool:
         if not _filelock().lock_descriptor(file, blocking=False):
             return False
-        _guarded.add(int(file))
+        guard(file)
         return True
 
     def lock_folder(self, folder: Handle, path: str) -> Handle | None:
-        lock, held = _open_guarded(folder, ".", _FOLDER), False
+        lock, held = open_guarded(folder, ".", _FOLDER), False
         try:
             held = self.try_lock(lock)
         finally:

@@ -20,12 +20,14 @@ from txcommit.errors import (
 )
 from txcommit.fs import FileSystem, native
 from txcommit.host import status
+from txcommit.host.approval import Approver
 from txcommit.host.collect import collect
+from txcommit.host.context import Context
 from txcommit.host.path_guard import way_to
 from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
 from txcommit.host.state import state_directory
 from txcommit.host.supervisor import Supervisor
-from txcommit.host.transaction import Approver, Context, Transaction
+from txcommit.host.transaction import Transaction
 from txcommit.host.workspace import Workspace
 from txcommit.models import (
     Check,

@@ -13,7 +13,9 @@ from txcommit.disk.lock import Locked
 from txcommit.errors import IoError, RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem, native
 from txcommit.host.asynchronous import run_to_completion
-from txcommit.host.save_folder import SaveFolder, interrupted_saves, recover_folder, sweep_slots
+from txcommit.host.save_folder import SaveFolder, recover_folder
+from txcommit.host.save_slots import sweep_slots
+from txcommit.host.save_store import interrupted_saves
 from txcommit.host.state import state_directory
 from txcommit.models import Document, Limits, changed
 from txcommit.plan import Plan, join

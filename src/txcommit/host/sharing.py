@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from txcommit.errors import UnreadFile
+from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.policy import WorkspaceRules
-from txcommit.host.transaction import Context, Transaction
+from txcommit.host.transaction import Transaction
 from txcommit.plan import Entry
 from txcommit.staging.overlay import Overlay
 from txcommit.staging.request import Edit

@@ -22,7 +22,9 @@ from txcommit.fs import FileSystem
 from txcommit.host.collect import collect
 from txcommit.host.owners import Found, Owner, OwnerRecord, Presence, find_owners, remove_dead
 from txcommit.host.policy import Policy, WorkspaceRules
-from txcommit.host.save_folder import SaveFolder, interrupted_saves, recover_folder, sweep_slots
+from txcommit.host.save_folder import SaveFolder, recover_folder
+from txcommit.host.save_slots import sweep_slots
+from txcommit.host.save_store import interrupted_saves
 from txcommit.host.state import log_recovery
 from txcommit.models import HistoryLimits, LiveHost, Recovered, RecoveryEntry, Resolution
 from txcommit.staging.paths import check_recorded

@@ -4,19 +4,16 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, NoReturn, Self, TypeVar
-
-from msgspec import Struct
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from txcommit.checks.run import Checkpoint, CheckRun
-from txcommit.commit.engine import Engine, Request
-from txcommit.commit.recovery.outcome import earlier_commit, refusal, same_request
+from txcommit.commit.engine import Request
+from txcommit.commit.recovery.outcome import earlier_commit, same_request
 from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     Conflict,
     DigestMismatch,
     InvalidEdit,
-    LimitExceeded,
     NotApproved,
     TransactionClosed,
     TxCommitError,
@@ -24,12 +21,12 @@ from txcommit.errors import (
 )
 from txcommit.history.packs import fits
 from txcommit.host.approval import Approval
-from txcommit.host.approval import Approver as Approver
 from txcommit.host.asynchronous import run_to_completion
+from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
-from txcommit.host.policy import Policy, WorkspaceRules
-from txcommit.journal.records import encode_key, to_receipt
-from txcommit.models import Check, CheckReport, HistoryLimits, Limits, Receipt, changed
+from txcommit.host.keys import checked_key, raise_refusal
+from txcommit.journal.records import to_receipt
+from txcommit.models import Check, CheckReport, Receipt, changed
 from txcommit.plan import Plan, Summary
 from txcommit.staging.draft import Draft
 from txcommit.staging.planning import check_writable, summarise
@@ -40,44 +37,9 @@ from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
-    from txcommit.checks.checker import Checker
     from txcommit.checks.evidence import Evidence
 
-MAX_KEY_CHARACTERS = 1024
-
 T = TypeVar("T")
-
-
-def checked_key(key: str) -> bytes:
-    if not isinstance(key, str) or not key:
-        raise InvalidEdit("A key is a string that is not empty.", action="new_key")
-    if len(key) > MAX_KEY_CHARACTERS:
-        raise LimitExceeded(f"A key has at most {MAX_KEY_CHARACTERS} characters.", action="new_key")
-    return encode_key(key)
-
-
-def raise_refusal(engine: Engine, key: str, edits: list[Edit], error: TxCommitError) -> NoReturn:
-    told = refusal(engine.setting, encode_key(key), request_digest(edits), error)
-    if told is error:
-        raise error
-    raise told from error
-
-
-class Context(Struct, frozen=True):
-    """What a host lends to the transactions of one workspace."""
-
-    engine: Engine
-    policy: Policy
-    rules: WorkspaceRules
-    limits: Limits
-    history: HistoryLimits | None
-    approve: Approver | None
-    check_host_open: Callable[[], None]
-    before_commit: Callable[[], None]
-    after_commit: Callable[[], None]
-    checker: Callable[[], "Checker"]
-    gated: bool
-    """Whether any check is required."""
 
 
 class Transaction(Draft):

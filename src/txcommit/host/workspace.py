@@ -14,8 +14,10 @@ from txcommit.disk.lock import Locked
 from txcommit.errors import Conflict, InvalidEdit, TxCommitError, ValidationFailed
 from txcommit.history.store import LockedHistory
 from txcommit.host.asynchronous import running_loop
+from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
-from txcommit.host.transaction import Context, Transaction, checked_key, raise_refusal
+from txcommit.host.keys import checked_key, raise_refusal
+from txcommit.host.transaction import Transaction
 from txcommit.host.turns import Turns
 from txcommit.journal.records import KeyRecord, to_receipt
 from txcommit.models import Document, HistoryLimits, Outcome, Preview, Receipt, Resolution
