@@ -3,6 +3,7 @@
 import pytest
 
 import txcommit
+from tests.testing import stories
 from txcommit.testing import OtherProgram
 from txcommit.testing.catalogue import FILES, LONG, SCENARIOS, store_of
 from txcommit.testing.crashes import Moments
@@ -282,3 +283,29 @@ def test_a_save_works_when_recovery_first_takes_its_folder_away():
         scenario.action(stepped(fs, fail_after_landing))
     scenario.action(crashes[1])
     assert OtherProgram(crashes[1]).read("/work/n/m/g")
+
+
+def test_no_crash_spoils_the_record_that_a_copy_is_given():
+    fs = stories.killed_once_changed("many files", "/work/a")
+    OtherProgram(fs).copy("/work", stories.COPY)
+    fs.disk.sync_everything()
+    stories.restart(stepped(fs, moments := Moments(fs)), stories.COPY)
+    killed = [moment.fs for moment in moments.for_kills]
+    crashed = [*killed, *(each.after_power_cut() for each in killed)]
+    assert len(crashed) > 20
+    for machine in crashed:
+        with stories.opened(machine, stories.COPY) as (host, workspace):
+            (entry,) = [each for each in host.server_status().recovery if each.state == "foreign"]
+            workspace.resolve(entry.id, "restore")
+        assert stories.read(machine, f"{stories.COPY}/a") == FILES["/work/a"]
+
+
+def test_recovery_asks_when_a_file_is_in_the_way_of_a_half_drained_folder():
+    fs = stories.killed_once_changed("overlay, moved folder", "/work/d/c")
+    OtherProgram(fs).write("/work/d/c", b"theirs")
+    (entry,) = stories.restart(fs)
+    assert (entry.state, stories.read(fs, "/work/d/c")) == ("conflict", b"theirs")
+    with stories.opened(fs) as (_, workspace):
+        kept = workspace.resolve(entry.id, "restore")
+    assert stories.read(fs, "/work/d/c") == FILES["/work/d/c"]
+    assert b"theirs" in [stories.read(fs, path) for path in kept]

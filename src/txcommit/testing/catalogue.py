@@ -235,6 +235,12 @@ def _from_the_first_release(fs: SimulatedFileSystem) -> None:
     fs.put_metadata(fs.find_path(ROOT) or 0, mark=b"")
 
 
+def _commit_elsewhere(fs: SimulatedFileSystem) -> None:
+    with txcommit.transaction(ROOT, state_dir=f"{STATE_DIR}/another", fs=fs) as tx:
+        tx.write("theirs", b"theirs")
+
+
+_COPIED = _by_another(("copy", ROOT, "/copy"), ("remove", ROOT), ("move", "/copy", ROOT))
 NFS = _lacking("exchange", "leases", "identity")
 FAT = _lacking("exchange", "hard_links", "ownership")
 _LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
@@ -347,6 +353,8 @@ SCENARIOS: dict[str, Scenario] = {
         write("a"), write("b"), first=_STATE_APART, fresh=True
     ),
     "store in the checkout": committing(write("a"), write("b"), first=_CHECKOUT, fresh=True),
+    "a copy of a project": committing(write("a"), write("b"), prepare=_COPIED),
+    "after another state directory": committing(write("a"), key=None, prepare=_commit_elsewhere),
     "store of the first release": committing(
         write("a"), write("b"), prepare=_from_the_first_release
     ),
