@@ -31,6 +31,7 @@ from tests.real.workloads import (
 )
 
 MEMORY = "/dev/shm"
+ONE_ERROR = ("ENOSPC", "EIO")
 
 
 def takes_marks(folder):
@@ -92,20 +93,32 @@ def every_call(prepare):
     return calls
 
 
+@pytest.fixture
+def share_of(request, store, fault):
+    """In a long list every call still fails once: with ENOSPC or EIO, or with `--long` both."""
+
+    def share_of(calls):
+        if fault not in ONE_ERROR or len(calls) < 30 or request.config.getoption("long"):
+            return calls
+        return calls[(ONE_ERROR.index(fault) + STORES.index(store)) % 2 :: 2]
+
+    return share_of
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 @pytest.mark.parametrize(("name", "store"), with_stores(WORKLOADS))
 def test_a_fault_at_any_call_of_a_commit_keeps_the_promises(
-    lay_out, name, store, fault, record_property
+    lay_out, share_of, name, store, fault, record_property
 ):
     workload = WORKLOADS[name]
     calls = every_call(lambda: partial(reply_of, lay_out(planted, workload), workload, 1))
     ends, is_project = set(), workload.folder.startswith("project/")
     assert not is_project or any(call.name.endswith("setxattr") for call in calls)
-    for call in calls:
+    for call in (calls := share_of(calls)):
         with noting(call):
             place = lay_out(planted, workload)
             reply = run_with_fault(partial(reply_of, place, workload, 1), call, fault)
-            if fault in ("ENOSPC", "EIO"):
+            if fault in ONE_ERROR:
                 assert reply != "unknown", "one failed call must not leave a commit undecided"
             check_before_recovery(place, workload, 1, reply)
             ends.add(recover_and_check(place, workload, 1, reply))
@@ -116,16 +129,16 @@ def test_a_fault_at_any_call_of_a_commit_keeps_the_promises(
     record_property("faults", len(calls))
 
 
-@pytest.mark.parametrize("fault", ["SIGKILL", "ENOSPC", "EIO"])
+@pytest.mark.parametrize("fault", ["SIGKILL", *ONE_ERROR])
 @pytest.mark.parametrize(
     ("crash", "store"), with_stores({name: each[0] for name, each in CRASHES.items()})
 )
 def test_a_fault_at_any_call_of_a_recovery_changes_nothing_in_the_end(
-    lay_out, crash, fault, record_property
+    lay_out, share_of, crash, fault, record_property
 ):
     calls = every_call(lambda: partial(try_recovery, *lay_out(crashed, crash)))
     verdict = 2 if crash in ("all_landed", "one_file_landed") else 1
-    for call in calls:
+    for call in (calls := share_of(calls)):
         with noting(call):
             place, workload = lay_out(crashed, crash)
             run_with_fault(partial(try_recovery, place, workload), call, fault)
