@@ -124,7 +124,16 @@ def test_a_fresh_clone_into_the_emptied_folder_is_new(root, tmp_path, fs, open_,
     subprocess.run(["find", root, "-mindepth", "1", "-delete"], check=True)
     let_the_clock_tick()
     git(root, "clone", origin, ".")
-    assert_is_new(open_(root), receipt)
+    workspace = open_(root)
+    if checkout or isinstance(fs, Unmarked):
+        assert_is_new(workspace, receipt)
+        return
+    # It looks the same as `git init` with every file saved anew since, so the key is in doubt.
+    assert (workspace.history(), workspace.outcome("k").state) == ([], "unknown")
+    with pytest.raises(txcommit.NotFound):
+        workspace.revert(receipt.id)
+    own = workspace.apply([{"op": "create", "path": "own"}], key="own")
+    assert workspace.history() == [own]
 
 
 def test_git_init_among_its_files_changes_nothing(root, open_, receipt):
@@ -142,7 +151,12 @@ def test_a_copy_with_all_attributes_has_a_history_of_its_own(root, tmp_path, ope
     assert_remembers(open_(root), receipt)
 
 
-def test_an_enclosing_workspace_moves_it_and_moves_it_back(root, tmp_path, open_, receipt):
+def test_an_enclosing_workspace_moves_it_and_moves_it_back(
+    request, root, tmp_path, fs, open_, receipt
+):
+    if isinstance(fs, Unmarked):
+        reason = "a moved folder is made anew, and only a mark can tell that it is the same project"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     (outer := tmp_path / "outer").mkdir()
     inner = root.rename(outer / "inner")
     enclosing = open_(outer)

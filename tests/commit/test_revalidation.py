@@ -128,7 +128,7 @@ def test_a_creation_never_replaces(root):
     assert tree_of(root) == {"b": b"theirs"}
 
 
-@pytest.mark.parametrize("at", [("copy_metadata", 1), ("exchange", 1), ("exchange", 2)])
+@pytest.mark.parametrize("at", [("has_attributes", 1), ("exchange", 1), ("exchange", 2)])
 def test_a_link_made_during_the_commit_is_not_followed(root, tmp_path, at):
     plant(root, START)
     plant(outside := tmp_path / "outside", {"x": b"X"})

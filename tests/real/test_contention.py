@@ -160,7 +160,7 @@ MOMENTS = {
     "before_the_workspace_lock": ("lock_folder", 1),
     "before_the_host_lock": ("try_lock", 1),
     "before_the_owner_lock": ("try_lock", 2),
-    "with_a_slot_open": ("copy_metadata", 1),
+    "with_a_slot_open": ("has_attributes", 1),
     "with_both_locks": ("exchange", 1),
 }
 

@@ -4,7 +4,6 @@ from itertools import product
 from typing import get_args, get_type_hints
 
 from txcommit.commit.recovery.decide import (
-    TORN,
     Facts,
     Verdict,
     decide,
@@ -49,7 +48,8 @@ def test_a_later_change_is_never_undone_unasked():
 def test_a_step_that_nobody_else_touched_never_asks():
     for facts, prepared in CASES:
         ours = facts.at_path == "new" and (prepared or facts.stamped) and not lacks_original(facts)
-        if facts.at_path == "old" or ours:
+        obstructed = facts.action == "drain" and facts.displaced != "none"
+        if (facts.at_path == "old" or ours) and not obstructed:
             assert position(facts, prepared).can_undo, facts
 
 
@@ -60,9 +60,12 @@ def test_nothing_is_undone_unasked_beside_a_path_whose_original_is_gone():
         assert (decide(steps, undoing=False) is Verdict.ASK) == steps[1].begun, facts
 
 
-def test_a_folder_that_is_half_drained_is_always_taken_back():
-    drains = [case for case in CASES if case[0].action == "drain"]
-    assert {position(*case) for case in drains} == {TORN}
+def test_a_folder_that_is_half_drained_is_taken_back_unless_something_is_in_its_way():
+    for facts, prepared in CASES:
+        if facts.action == "drain":
+            steps = [position(facts, prepared)]
+            wanted = Verdict.ROLL_BACK if facts.displaced == "none" else Verdict.ASK
+            assert decide(steps, undoing=False) is wanted, facts
 
 
 def test_a_step_is_touched_just_when_it_waits_at_a_path_that_is_no_longer_old():

@@ -19,7 +19,7 @@ def crash_and_lose(root, state, lost):
         crash(root, state, STAGING, at=("exchange", 2))
         shutil.rmtree(store_of(root) / "slots")
     else:
-        crash(root, state, STAGING, at=("replace", 3))
+        crash(root, state, STAGING, at=("replace", 4))
         (root / "source").unlink()
 
 
