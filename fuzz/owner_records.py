@@ -15,7 +15,7 @@ from state_support import (
 )
 
 import txcommit
-from txcommit.commit.project import path_id
+from txcommit.commit.location import path_id
 from txcommit.host.owners import decode_owner
 from txcommit.testing import OtherProgram
 

@@ -10,7 +10,7 @@ import txcommit
 from tests.faults import crash_applying, dying_before_write
 from tests.stores import in_both_places, project_of, store_of
 from tests.trees import everything_in, git, plant, tree_of
-from txcommit.commit.project import path_id
+from txcommit.commit.location import path_id
 from txcommit.commit.step import decode_steps
 from txcommit.fs import native
 from txcommit.host.owners import decode_owner

@@ -19,6 +19,7 @@ from txcommit.commit import (
     cleanup,
     engine,
     mark,
+    one_step,
     preparation,
     protocol,
     recorders,
@@ -35,7 +36,7 @@ from txcommit.commit.spare import Spare
 from txcommit.disk import folders, inventory
 from txcommit.disk.fingerprint import Fingerprint, Kind, Seen
 from txcommit.fs.protocol import Volume
-from txcommit.host import owners, policy, save_folder, save_slots, supervisor
+from txcommit.host import owners, policy, save_folder, supervisor
 from txcommit.journal import file as journal
 from txcommit.journal.keys import KeyLog
 from txcommit.testing import LINUX, SimulatedFileSystem, Violation
@@ -250,7 +251,7 @@ CHECKS = {
     "recovery": Check(ending, "roll_back", nothing, "deletions", KILLS),
     "owner records": Check(supervisor, "find_owners", always([]), "nested workspace", KILLS),
     "save markers": Check(save_folder.SaveFolder, "recover", nothing, LINKED_SAVE, KILLS),
-    "save slots": Check(save_slots, "sweep_solo", nothing, "save"),
+    "save slots": Check(one_step, "sweep", nothing, "save"),
     "lease in place of the second look": Check(
         SimulatedFileSystem, "end_lease", always(True), SOLO, race("sync_one", "slip_in", "a")
     ),

@@ -6,9 +6,9 @@ from functools import partial
 
 from msgspec import Raw, Struct, structs
 
+from txcommit.commit.location import Location
 from txcommit.commit.overlap import check_overlaps
 from txcommit.commit.preparation import Conditions, Preparation, relied_on
-from txcommit.commit.project import Location
 from txcommit.commit.protocol import Commit
 from txcommit.commit.recorders import JournalRecorder, Recorder
 from txcommit.commit.recovery.outcome import find_key, same_request

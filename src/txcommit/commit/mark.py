@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from msgspec import Struct, structs
 
-from txcommit.disk.files import Closing, is_there, read_file
+from txcommit.disk.files import Closing, is_there, read_path
 from txcommit.disk.identity import FolderIdentity, identify, is_same
 from txcommit.errors import RecoveryPending
 from txcommit.fs import FileSystem, Handle
@@ -39,7 +39,9 @@ class Mark(Struct, array_like=True):
     """When the folder's `.git` or `.hg` was made, which tells a fresh clone into it."""
     store: bytes
     """Absolute, or from the folder. Empty until the first one is made."""
-    turn: Token = NO_ID
+    is_on_folder: bool = False
+    """Otherwise the volume takes none, and only the state directory holds it."""
+    state_token: Token = NO_ID
     """New whenever a host with another state directory, and so another history, takes over."""
     origin: Origin | None = None
     """Until the project has taken over what it needs from there."""
@@ -65,42 +67,24 @@ def write_mark(fs: FileSystem, folder: Handle, mark: Mark) -> None:
 
 def recorded_mark(fs: FileSystem, folder: str) -> Mark | None:
     """The copy in a project's folder in the state directory."""
-    with suppress(OSError), Closing(fs, fs.open_path(folder)) as handle:
-        return decode_mark(read_file(fs, handle, MARK))
-    return None
+    return decode_mark(read_path(fs, f"{folder}/{MARK}"))
 
 
 def checkout_ns(fs: FileSystem, root: Handle) -> int:
     return fs.birth_ns(root, CHECKOUTS[0]) or fs.birth_ns(root, CHECKOUTS[1])
 
 
-def has_older_files(fs: FileSystem, root: Handle, made_ns: int) -> bool:
-    """A clone starts in an empty folder, and `git init` among older files."""
-    return any(0 < fs.birth_ns(root, name) < made_ns for name in fs.list_folder(root))
-
-
-def judge_mark(fs: FileSystem, root: Handle, path: str) -> tuple[Mark | None, Origin | None]:
-    """The folder's mark if it is valid, and the project whose commits its files may hold."""
-    mark = decode_mark(data := fs.read_mark(path))
-    if mark is None:
-        return None, None
-    if is_same(fs, mark.folder, root, path) and not _is_snapshot(fs, mark, data, root, path):
-        made_ns = checkout_ns(fs, root)
-        if made_ns in (0, mark.checkout_ns) or has_older_files(fs, root, made_ns):
-            return mark, mark.origin
-        if mark.checkout_ns:
-            return None, None
-        # It may be `git init` all the same, with every file saved anew since.
-    return None, mark.origin or Origin(mark.id, mark.store, fs.fstat(root).st_ctime_ns)
-
-
-def _is_snapshot(fs: FileSystem, mark: Mark, data: bytes | None, root: Handle, path: str) -> bool:
-    """A snapshot of a volume has the same inodes, and leaves the original where it was."""
+def is_for(fs: FileSystem, mark: Mark, root: Handle, path: str) -> bool:
+    """Whether it was made for this folder, wherever that has been moved."""
+    if not is_same(fs, mark.folder, root, path):
+        return False
+    # A snapshot of a volume has the same inodes, and leaves the original where it was.
     former = os.fsdecode(mark.folder.path)
-    if former != path and "\0" not in former and fs.read_mark(former) == data:
+    if former != path and "\0" not in former:
         with suppress(OSError), Closing(fs, fs.open_path(former)) as original:
-            return fs.fstat(original).st_dev != fs.fstat(root).st_dev
-    return False
+            elsewhere = fs.fstat(original).st_dev != fs.fstat(root).st_dev
+            return not (elsewhere and fs.identity(original) == mark.folder.inode)
+    return True
 
 
 def pass_mark_on(fs: FileSystem, source: Handle, path: str, target: Handle, to_path: str) -> None:

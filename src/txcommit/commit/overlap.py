@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
+from txcommit.commit.location import is_unfinished
 from txcommit.commit.mark import may_have_a_store
-from txcommit.commit.project import Project, peek
+from txcommit.commit.project import Project
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.files import Closing
 from txcommit.disk.fingerprint import walk_entry
@@ -15,12 +16,11 @@ from txcommit.plan import Plan
 _PAUSE_S = 0.01
 
 
-def is_unfinished(fs: FileSystem, root: str, state_dir: str) -> bool:
-    """Takes no lock and writes nothing. A record that cannot be read blocks only its own."""
-    with suppress(PermissionError, FileNotFoundError, NotADirectoryError, TxCommitError):
-        with Closing(fs, fs.open_path(root)) as folder:
-            ledger = peek(fs, Project(fs, root, state_dir, None).locate(folder).store)
-        return ledger is not None and ledger.unfinished is not None
+def _is_unfinished(fs: FileSystem, root: str, state_dir: str) -> bool:
+    """Takes no lock and writes nothing. A damaged record blocks only its own workspace."""
+    ignored = PermissionError, FileNotFoundError, NotADirectoryError, TxCommitError
+    with suppress(*ignored), Closing(fs, fs.open_path(root)) as folder:
+        return is_unfinished(fs, Project(fs, root, state_dir, None).locate(folder).store)
     return False
 
 
@@ -34,7 +34,7 @@ def check_overlaps(
             found = walk_entry(change.path, change.old)
             inside.update((path, None) for path, entry in found if entry.kind == "folder")
     for root in [*map(folders.absolute, filter(None, inside)), *above]:
-        while may_have_a_store(fs, root) and is_unfinished(fs, root, state_dir):
+        while may_have_a_store(fs, root) and _is_unfinished(fs, root, state_dir):
             if patience_s <= 0:
                 raise RecoveryPending(
                     f"The overlapping workspace {root!r} has an unfinished commit. Open that "

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec import Struct, field
 
+from txcommit.commit.one_step import OneStepRecorder
 from txcommit.commit.recorders import Recorder
 from txcommit.commit.revalidate import failed_step, revalidate
 from txcommit.commit.routes.choose import Chooser, overwrites_a_file
@@ -68,8 +69,7 @@ class Preparation:
         chooser = Chooser(site, may_exchange=self._conditions.may_exchange, saving=saving)
         validated = self._validated.get
         routes = [chooser.route(at, each, validated(each.path)) for at, each in enumerate(changes)]
-        if not self._is_one_rename(routes):
-            self.recorder = self._journalled()
+        self.recorder = OneStepRecorder() if self._is_one_rename(routes) else self._journalled()
         self.recorder.claim(routes)
         writer = SlotWriter(site, plan.manifest, lambda it: chooser.ground(it).mount, saving=saving)
         writer.overwritten = {it.step.path for it in routes if it.step.place is Place.IN_PLACE}
@@ -103,7 +103,7 @@ class Preparation:
             ) from lost
         former = self.routes[-1]
         former.fs.remove(former.slot_folder(), former.slot)
-        if type(self.recorder) is Recorder:
+        if isinstance(self.recorder, OneStepRecorder):
             self.recorder = self._journalled()
         if former.beside:
             self.discarded.append(former)

@@ -88,8 +88,9 @@ class Preserved:
             self._copy_to_spare(folder, item.name, name)
         try:
             # By a rename, so that a program that still has it open loses nothing.
-            self._move(folder, item, target, self.path, name)
-            return
+            if not self._would_show(item, target):
+                self._move(folder, item, target, self.path, name)
+                return
         except OSError as error:
             if error.errno != errno.EXDEV:
                 raise
@@ -107,6 +108,11 @@ class Preserved:
             remove_tree(fs, folder, item.name)
         else:
             self._move(folder, item, folder, item.folder_path, beside)
+
+    def _would_show(self, item: Displaced, target: Handle) -> bool:
+        """Root must not move a file out of the workspace's folders to where another user looks."""
+        in_store = f"{item.folder_path}/".startswith(split_absolute(self.path)[0] + "/")
+        return self._fs.user() == 0 and not in_store and self._fs.fstat(target).st_uid != 0
 
     def _copy_to_spare(self, folder: Handle, name: str, copy: str) -> None:
         fs, path = self._fs, self._spare_path

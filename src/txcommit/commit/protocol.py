@@ -50,7 +50,7 @@ class Commit:
         self.phase = Phase.PREPARING
 
     def run(self) -> bool:
-        """Returns False where the commit stands, but an error may have left something behind."""
+        """Raises unless the commit happened. Returns False if its clean-up may be incomplete."""
         undisturbed = False
         try:
             self._prepare()
@@ -112,7 +112,7 @@ class Commit:
     def _roll_back(self, recorder: Recorder) -> None:
         site = self._site
         with suppress(OSError, RecoveryCorrupt):  # The files matter more than the mark.
-            recorder.undoing()
+            recorder.rolling_back()
         resumed, self.phase = self.phase is Phase.ROLLING_BACK, Phase.ROLLING_BACK
         roll_back(site, self._work.routes, resumed=resumed)
         if site.fs.fstat(site.slots).st_nlink == 0:
@@ -120,7 +120,8 @@ class Commit:
 
     def _clean_up(self) -> None:
         site, work = self._site, self._work
-        # The history first: of a one-step commit, only its slot shows how it ended.
+        # The history is settled before the slots go. A one-step commit has no journal entry, so
+        # after a crash its slot is the only evidence of how it ended.
         self._pack.settle(committed=self.phase is Phase.COMMITTED)
         clean_up(site, work.discarded, "never_left")
         clean_up(site, work.routes, "never_left" if self.phase is Phase.PREPARING else "check")

@@ -1,27 +1,19 @@
-"""What a commit leaves for recovery: records in the journal or, for one step, its slot's name."""
+"""What a commit leaves for recovery. `one_step` has the recorder that needs no journal."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from txcommit.commit.cleanup import secure_siblings
-from txcommit.commit.preserved import Displaced, Preserved, label, unlabel
-from txcommit.commit.project import Location
+from txcommit.commit.location import Location
 from txcommit.commit.routes.route import Route, slot_folders
 from txcommit.commit.spare import needs_spare, remove_spare, write_spare
 from txcommit.commit.step import Site, encode_steps
-from txcommit.commit.store import SOLO_PREFIX
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import remove_tree
-from txcommit.disk.fingerprint import observe
-from txcommit.fs import FileSystem, Handle
+from txcommit.fs import Handle
 from txcommit.journal.file import Journal
 from txcommit.journal.frames import Kind
 from txcommit.journal.records import Intent, ReceiptRecord, Result
 from txcommit.plan import Plan
-
-_SOLO_NAME = re.compile(r".*?-([0-9a-f]{16})(?:_([-0-9a-z]*)_([-0-9a-z]*)_(.*)_(\.[a-z]+)?)?", re.S)
-_LABEL_BYTES = 100
 
 
 class Witness(Protocol):
@@ -43,16 +35,10 @@ class Witness(Protocol):
 
 
 class Recorder:
-    """For one step and no key: the rename is the commit, so there is nothing to roll back.
-
-    All that recovery needs is to tell the two known contents from a racing writer's, and the
-    slot's own name says that, at no flush: `solo-<commit>_<old>_<new>_<path>_`. Until it is
-    durable the slot is `solo-<commit>`, and whatever it holds is ours.
-    """
+    """The protocol calls these in order. Until one is chosen, nothing has been written."""
 
     def claim(self, routes: Sequence[Route]) -> None:
         """Before any slot is written."""
-        routes[0].slot = SOLO_PREFIX + routes[0].site.commit_id
 
     def intend(self, routes: Sequence[Route], plan: Plan) -> None:
         """Before the first barrier."""
@@ -62,16 +48,8 @@ class Recorder:
 
     def prepared(self, routes: Sequence[Route], discarded: list[Route]) -> None:
         """After it. A slot that may lie under a name that its route has left is `discarded`."""
-        (route,) = routes
-        step, draft = route.step, Route(route.site, route.step)
-        draft.slot, draft.leftovers = route.slot, ("",)
-        discarded.append(draft)
-        route.slot += f"_{step.old}_{step.new}_{label(step.path, _LABEL_BYTES)}_"
-        if step.new:
-            route.fs.replace(route.site.slots, draft.slot, route.site.slots, route.slot)
-        discarded.pop()
 
-    def undoing(self) -> None:
+    def rolling_back(self) -> None:
         """Before the first step is taken back."""
 
     def end(self, result: Result) -> None: ...
@@ -124,7 +102,7 @@ class JournalRecorder(Recorder):
         self._barrier_passed()
         self._journal.note_prepared()
 
-    def undoing(self) -> None:
+    def rolling_back(self) -> None:
         self._journal.mark_undoing()
 
     def end(self, result: Result) -> None:
@@ -136,29 +114,3 @@ class JournalRecorder(Recorder):
         secure_siblings(self._site, routes)
         if not self._site.preserved.in_doubt:
             self._journal.note_clean()
-
-
-def sweep_solo(
-    fs: FileSystem, folder: Handle, folder_path: str, name: str, preserved: Preserved
-) -> None:
-    """Clear what a dead one-step commit left."""
-    match = _SOLO_NAME.fullmatch(name)
-    seen = observe(fs, folder, name, writers=True)
-    if (
-        match is None
-        or match[4] is None
-        or (str(seen.fingerprint) in match.group(2, 3) and not seen.busy)
-    ):
-        remove_tree(fs, folder, name)
-    elif seen.stat is not None:
-        preserved.keep(match[1], [Displaced(folder_path, name, unlabel(match[4]))])
-
-
-def solo_outcomes(fs: FileSystem, folder: Handle, names: list[str]) -> dict[str, bool]:
-    """For each one-step commit whose slot tells: whether it landed."""
-    found = {}
-    for match in filter(None, map(_SOLO_NAME.fullmatch, names)):
-        seen = str(observe(fs, folder, match[0]).fingerprint)
-        if match[4] is None or (match[2] != match[3] and seen in match.group(2, 3)):
-            found[match[1]] = seen == match[2]
-    return found

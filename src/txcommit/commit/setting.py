@@ -5,8 +5,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from txcommit.commit.location import Location
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.project import Location
 from txcommit.commit.recorders import Witness
 from txcommit.commit.step import Site
 from txcommit.commit.store import PRESERVED, SLOTS, LockedStore, Store
@@ -23,11 +23,16 @@ BUSY_TIMEOUT_S = 0.5
 
 
 class Home(Protocol):
-    """Where the workspace's records are. `Project` says what each method does."""
+    """Where the workspace's records are."""
 
-    def locate(self, root: Handle) -> Location: ...
-    def place(self, locked: Locked, location: Location) -> Location: ...
-    def register(self, locked: Locked, location: Location, store: LockedStore) -> Location: ...
+    def locate(self, root: Handle) -> Location:
+        """Changes nothing."""
+
+    def place(self, locked: Locked, location: Location) -> Location:
+        """Choose where a workspace that has no store gets one."""
+
+    def register(self, locked: Locked, location: Location, store: LockedStore) -> Location:
+        """Tie the workspace to its clean store, durably."""
 
 
 class Setting(Struct):

@@ -9,14 +9,22 @@ from contextlib import suppress
 
 from msgspec import Raw, Struct, structs
 
+from txcommit.commit.location import Location
 from txcommit.commit.preserved import Displaced
-from txcommit.commit.project import Location
 from txcommit.commit.routes.route import Route, secure_slots
 from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, Site
 from txcommit.commit.write_slots import SlotWriter
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import Closing, handles_under, remove_tree, state_errors, write_parts
+from txcommit.disk.files import (
+    Closing,
+    handles_under,
+    is_there,
+    remove_tree,
+    stat_path,
+    state_errors,
+    write_parts,
+)
 from txcommit.disk.fingerprint import of_entry, walk_entry
 from txcommit.errors import RecoveryCorrupt
 from txcommit.fs import FileSystem, Handle
@@ -76,10 +84,13 @@ def write_spare(
 
 
 def has_spare(fs: FileSystem, location: Location) -> bool:
-    if location.folder and fs.exists(f"{location.folder}/{SPARE}"):
-        with suppress(OSError), Closing(fs, fs.open_path(location.folder)) as folder:
-            return fs.stat(folder, SPARE) is not None
-    return False
+    return bool(location.folder) and is_there(fs, f"{location.folder}/{SPARE}")
+
+
+def is_older_than(fs: FileSystem, location: Location, ledger: Ledger) -> bool:
+    """Whether the spare was there before this journal, which so cannot speak for it."""
+    stat = stat_path(fs, f"{location.folder}/{SPARE}")
+    return stat is not None and not ledger.last and stat.st_mtime_ns <= ledger.checkpoint.since_ns
 
 
 def spare_for_barrier(fs: FileSystem, location: Location) -> Iterator[Handle]:
@@ -95,7 +106,7 @@ def remove_spare(fs: FileSystem, location: Location) -> None:
 
 
 def read_spare(fs: FileSystem, location: Location) -> Spare | None:
-    """None also for one that a crash tore before it counted."""
+    """None also for one that is damaged, or that a crash tore before it counted."""
     if not has_spare(fs, location):
         return None
     with (

@@ -33,11 +33,11 @@ from txcommit.journal.file import JOURNAL, Image, Journal, read_journal
 from txcommit.journal.frames import damaged
 from txcommit.journal.ledger import Ledger
 from txcommit.journal.receipts import KEYS, Receipts
-from txcommit.journal.records import Checkpoint
+from txcommit.journal.records import Checkpoint, KeyRecord
 
 SLOTS = "slots"
 PRESERVED = "preserved"
-SOLO_PREFIX = "solo-"
+ONE_STEP_PREFIX = "solo-"
 IGNORE, _IGNORE_ALL = ".gitignore", b"*\n"
 _EVIDENCE = ".txcommit/"
 
@@ -96,7 +96,7 @@ class Store:
         self.image = read_journal(self.fs, self.folder, known)
         if self.image is not None:
             return self.image.ledger
-        if any(not name.startswith(SOLO_PREFIX) for name in self.slot_names()):
+        if any(not name.startswith(ONE_STEP_PREFIX) for name in self.slot_names()):
             raise damaged("the journal has vanished in the middle of a commit")
         return None
 
@@ -123,15 +123,17 @@ class Store:
         names = [] if slots is None else self.fs.list_folder(slots)
         return [name for name in names if not name.startswith(BESIDE_PREFIX)]
 
-    def receipts(self, ledger: Ledger) -> Iterator[Receipts]:
-        """Yields once, if compaction has moved any out of the journal."""
-        if ledger.checkpoint.key_index:
-            try:
-                folder = self.fs.open_folder(self.folder, KEYS)
-            except (FileNotFoundError, NotADirectoryError):
-                raise damaged("its key folder is missing") from None
-            with Closing(self.fs, folder):
-                yield Receipts(self.fs, folder, ledger.checkpoint)
+    def receipts(self, ledger: Ledger, key: bytes | None = None) -> list[KeyRecord]:
+        """Those that compaction has moved out of the journal: all of them, or this key's."""
+        if not ledger.checkpoint.key_index:
+            return []
+        try:
+            folder = self.fs.open_folder(self.folder, KEYS)
+        except (FileNotFoundError, NotADirectoryError):
+            raise damaged("its key folder is missing") from None
+        with Closing(self.fs, folder):
+            receipts = Receipts(self.fs, folder, ledger.checkpoint)
+            return list(receipts if key is None else filter(None, [receipts.find(key)]))
 
 
 class LockedStore(Store):
@@ -174,9 +176,15 @@ class LockedStore(Store):
         """Made if it is missing. Unless it is `secured`, the caller syncs `for_barrier`."""
         if (found := self.find_slots()) is not None:
             return found
+        # If we die before it is durable, the journal must not say that nothing is left to secure.
+        journal = self._journal if self._journal and self._journal.at_rest else None
+        if journal is not None:
+            journal.note_unclean()
         self._slots = open_private_folder(self.fs, self.folder, SLOTS)
         if secured:
             barrier(self.fs, Barrier.SLOT_FOLDER, [self.fs.open_folder(self.folder, ".")])
+        if journal is not None:
+            journal.note_clean()
         return self._slots
 
     def renew_slots(self) -> None:

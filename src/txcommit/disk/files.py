@@ -8,10 +8,12 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 from txcommit.errors import ErrorOutcome, FileBusy, IoError, TxCommitError
 from txcommit.fs import FileSystem, Handle, Metadata, Stat
 
+USING_STATE_DIR = "use the state directory (option state_dir=)"
 GONE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ELOOP})
 # Below the size from which malloc maps fresh pages for each piece.
 _WRITE_BYTES = 120_000
 _COPY_BYTES = 8 << 20
+_SMALL_FILE_BYTES = 1 << 20
 
 
 class Closing:
@@ -63,7 +65,7 @@ class typed_errors:
 
 def state_errors(path: str) -> typed_errors:
     """So that the fault is not taken for one in the user's file."""
-    return typed_errors("use the state directory (option state_dir=)", path)
+    return typed_errors(USING_STATE_DIR, path)
 
 
 def read_file(fs: FileSystem, folder: Handle, name: str, max_bytes: int = 1 << 32) -> bytes:
@@ -98,6 +100,14 @@ def create_private(fs: FileSystem, folder: Handle, name: str) -> Handle:
         fs.close(file)
         raise
     return file
+
+
+def open_or_create(fs: FileSystem, folder: Handle, name: str) -> Handle:
+    """To write."""
+    try:
+        return fs.open_file(folder, name, write=True)
+    except FileNotFoundError:
+        return create_private(fs, folder, name)
 
 
 def write_private(fs: FileSystem, folder: Handle, name: str, *parts: bytes) -> None:
@@ -163,20 +173,34 @@ def folders_above(path: str) -> tuple[str, ...]:
     return (parent, *folders_above(parent)) if name else ()
 
 
-def is_there(fs: FileSystem, path: str, *, if_hidden: bool = False) -> bool:
-    """`if_hidden` is the answer where this user may not look."""
-    if not fs.exists(path):
-        return False
+def stat_path(fs: FileSystem, path: str) -> Stat | None:
+    above, name = split_absolute(path)
     try:
-        above, name = split_absolute(path)
         with Closing(fs, fs.open_path(above)) as folder:
-            return fs.stat(folder, name) is not None
-    except PermissionError:
-        return if_hidden
+            return fs.stat(folder, name)
     except OSError as error:
         if error.errno in GONE:
-            return False
+            return None
         raise
+
+
+def is_there(fs: FileSystem, path: str, *, if_hidden: bool = False) -> bool:
+    """`if_hidden` is the answer where this user may not look."""
+    try:
+        return fs.exists(path) and stat_path(fs, path) is not None
+    except PermissionError:
+        return if_hidden
+
+
+def read_path(fs: FileSystem, path: str) -> bytes:
+    """One of txcommit's small files. Empty if it is missing, or another user's."""
+    above, name = split_absolute(path)
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, PermissionError),
+        Closing(fs, fs.open_path(above)) as folder,
+    ):
+        return read_file(fs, folder, name, _SMALL_FILE_BYTES)
+    return b""
 
 
 def list_path(fs: FileSystem, path: str) -> list[str]:

@@ -33,6 +33,8 @@ class Locked(Folders):
         while True:
             self._lock = self.fs.lock_folder(self.root, self.root_path)
             if self._lock is not None:
+                if waited_s:
+                    self.check_unmoved([""])
                 return
             if waited_s >= self._timeout_s:
                 raise WorkspaceBusy(

@@ -43,7 +43,7 @@ def close(handle: Handle) -> None:
     os.close(handle)
 
 
-# Handles that are locked or open to write. A forked child would keep the locks after its parent's
+# Files and locked folders. A forked child would keep their locks and leases after its parent's
 # death, even those taken after the fork, and would pass for another program writing to our files.
 _guarded: set[Handle] = set()
 _no_fork = threading.RLock()
@@ -71,7 +71,3 @@ def open_guarded(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle
         handle = open_at(folder, name, flags, mode)
         _guarded.add(int(handle))
         return handle
-
-
-def guard(handle: Handle) -> None:
-    _guarded.add(int(handle))

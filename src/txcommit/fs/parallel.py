@@ -11,7 +11,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
-from itertools import islice
 from queue import SimpleQueue
 
 from txcommit.fs.protocol import Handle, Work
@@ -42,11 +41,11 @@ class _Job:
         self._wake_ups.put(None)
 
     def wait_for(self, helpers: int) -> None:
-        """Through Ctrl-C too: a helper must not go on writing behind a rollback."""
+        """Through a signal too: a helper must not go on writing behind a rollback."""
         try:
             while len(self.endings) < helpers:
                 self._wake_ups.get()
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             self.wait_for(helpers)
             raise
 
@@ -132,17 +131,25 @@ def flush_all(
     close: _OnHandle,
     spare_handles: int,
     start_writing: _OnHandle | None = None,
+    scarce_from: int = sys.maxsize,
 ) -> None:
-    """Flush and close each handle, or raise the first error. Every handle drawn is closed."""
+    """Flush and close each handle, or raise the first error. Every handle drawn is closed.
+
+    A round ends early at a handle whose number is `scarce_from` or more.
+    """
     remaining, barriers, thread = iter(handles), _pool.barriers, threading.get_ident()
     drawn: list[Handle] = []
     try:
         barriers.add(thread)
         while True:
             size = max(_LEAST_ROUND, min(_LARGEST_ROUND, spare_handles // len(barriers)))
-            drawn.extend(islice(remaining, size))
+            more = False
+            for handle in remaining:
+                drawn.append(handle)
+                if more := len(drawn) >= (_LEAST_ROUND if handle >= scarce_from else size):
+                    break
             _flush_round(flush, start_writing, drawn)
-            if len(drawn) < size:
+            if not more:
                 return
             _close_all(close, drawn)
     finally:

@@ -12,7 +12,7 @@ from types import ModuleType
 
 assert sys.platform != "win32"
 
-from txcommit.fs.descriptors import close, guard, open_at, open_guarded  # noqa: E402
+from txcommit.fs.descriptors import close, open_at, open_guarded  # noqa: E402
 from txcommit.fs.parallel import flush_all, side_by_side  # noqa: E402
 from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work  # noqa: E402
 
@@ -83,9 +83,7 @@ class PosixFileSystem:
         return open_at(folder, name, _FOLDER)
 
     def open_file(self, folder: Handle, name: str, write: bool = False) -> Handle:
-        if write:
-            return open_guarded(folder, name, _FILE | os.O_RDWR)
-        return open_at(folder, name, _FILE)
+        return open_guarded(folder, name, _FILE | os.O_RDWR if write else _FILE)
 
     def create_file(self, folder: Handle, name: str, mode: int) -> Handle:
         return open_guarded(folder, name, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
@@ -293,7 +291,8 @@ class PosixFileSystem:
         os.rmdir(name, dir_fd=folder)
 
     def sync(self, handles: Iterable[Handle]) -> None:
-        flush_all(handles, self._flush, close, self.handle_limit() // 8, self._start_writing)
+        limit = self.handle_limit()
+        flush_all(handles, self._flush, close, limit // 8, self._start_writing, limit * 3 // 4)
 
     def _start_writing(self, handle: Handle) -> None:
         pass
@@ -313,10 +312,7 @@ class PosixFileSystem:
         side_by_side(ours, theirs)
 
     def try_lock(self, file: Handle) -> bool:
-        if not _filelock().lock_descriptor(file, blocking=False):
-            return False
-        guard(file)
-        return True
+        return bool(_filelock().lock_descriptor(file, blocking=False))
 
     def lock_folder(self, folder: Handle, path: str) -> Handle | None:
         lock, held = open_guarded(folder, ".", _FOLDER), False

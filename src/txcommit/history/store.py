@@ -20,10 +20,11 @@ from msgspec import Struct, structs
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
-    create_private,
     list_path,
+    open_or_create,
     open_private_path,
     read_file,
+    stat_path,
     state_errors,
     write_parts,
     write_private,
@@ -119,10 +120,13 @@ class History:
             packs.append(Stored(sequence, self.last_gap, 0, f"{sequence}-{self.last_gap}-0.pack"))
         return index
 
-    def write_last_gap(self, folder: Handle) -> None:
-        for pack in self.index().packs:
-            if pack.commit_id == self.last_gap and self.fs.stat(folder, pack.name) is None:
-                write_private(self.fs, folder, pack.name)
+    def used_ns(self) -> int:
+        """When a commit last began, by the file system's clock. 0 if that is not known."""
+        with suppress(PermissionError):
+            return (
+                stat.st_mtime_ns if (stat := stat_path(self.fs, f"{self.path}/{_CHANGED}")) else 0
+            )
+        return 0
 
     def receipts(self) -> list[Receipt]:
         """Newest first."""
@@ -141,12 +145,6 @@ class History:
         headings = (it.heading for it in readers if it.written_ns > written_after_ns)
         found = (it.receipt for it in headings if not self._is_ours or self._is_ours(it.workspace))
         return {receipt.key: receipt for receipt in found if receipt.key is not None}
-
-    def move_to(self, target: Handle) -> None:
-        index = self.index()
-        with Closing(self.fs, self.fs.open_path(self.path)) as folder:
-            for pack, _, _ in self.headings([*index.packs, *index.pending]):
-                self.fs.replace(folder, pack.name, target, pack.name)
 
     def _find(self, commit_id: str) -> tuple[Stored, Heading | None, bool] | None:
         packs = (pack for pack in self.index().packs if pack.commit_id == commit_id)
@@ -218,11 +216,7 @@ class LockedHistory:
     def _take_index(self) -> Index:
         fs, known = self._fs, self._history.known
         self._history.known = None
-        try:
-            file = fs.open_file(self.folder, _CHANGED, write=True)
-        except FileNotFoundError:
-            file = create_private(fs, self.folder, _CHANGED)
-        with Closing(fs, file):
+        with Closing(fs, open_or_create(fs, self.folder, _CHANGED)) as file:
             if known is None or fs.read(file, _TOKEN_BYTES) != known.token:
                 known = Index(fs.list_folder(self.folder))
             known.token = fs.token().encode()
@@ -234,6 +228,16 @@ class LockedHistory:
 
     def __exit__(self, *_: object) -> None:
         self._fs.close(self.folder)
+
+    def take_over(self, old: History) -> None:
+        """Bring in the packs of another folder, and write the gap that `old` only shows."""
+        fs, index = self._fs, old.index()
+        with Closing(fs, fs.open_path(old.path)) as folder:
+            for pack, _, _ in old.headings([*index.packs, *index.pending]):
+                if fs.stat(folder, pack.name) is None:
+                    write_private(fs, self.folder, pack.name)
+                elif old.path != self._history.path:
+                    fs.replace(folder, pack.name, self.folder, pack.name)
 
     def settle(self, outcomes: dict[str, bool]) -> None:
         """Keep or remove each pending pack, given whether its commit happened, and prune."""

@@ -7,11 +7,12 @@ anything unfinished or set aside, and only an explicit request takes its history
 import os
 from contextlib import suppress
 
+from txcommit.commit.location import path_id, peek
 from txcommit.commit.mark import HISTORY, MARK, PROJECTS, STORE, Mark, recorded_mark
-from txcommit.commit.project import Project, peek
+from txcommit.commit.project import FOLDERS, Project
 from txcommit.commit.spare import SPARE
 from txcommit.commit.store import PRESERVED, SLOTS
-from txcommit.disk.files import GONE, Closing, list_path, remove_tree, split_absolute
+from txcommit.disk.files import GONE, Closing, list_path, read_path, remove_tree, split_absolute
 from txcommit.errors import TxCommitError
 from txcommit.fs import FileSystem
 from txcommit.journal.keys import KEY_LOG
@@ -54,7 +55,15 @@ def _collect(fs: FileSystem, state_dir: str, name: str, at_once: bool) -> bool:
                 with Closing(fs, fs.open_path(split_absolute(path)[0])) as top:
                     fs.remove(folder, MARK)
                     remove_tree(fs, top, name)
+                _remove_pointer(fs, state_dir, mark)
     return True
+
+
+def _remove_pointer(fs: FileSystem, state_dir: str, mark: Mark) -> None:
+    top, name = f"{state_dir}/{FOLDERS}", path_id(mark.folder.inode)
+    if read_path(fs, f"{top}/{name}") == mark.id.encode():
+        with Closing(fs, fs.open_path(top)) as folder:
+            fs.remove(folder, name)
 
 
 def _is_gone(fs: FileSystem, state_dir: str, mark: Mark) -> bool:

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from txcommit.commit.project import Location, path_id
+from txcommit.commit.location import Location, path_id
 from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.files import (
     Closing,

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NoReturn
 
+from txcommit.commit import one_step
 from txcommit.commit.engine import Engine, Request, confirm, new_receipt, run_commit
+from txcommit.commit.location import Location, path_id
 from txcommit.commit.preparation import Conditions
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.project import Location, path_id
-from txcommit.commit.recorders import sweep_solo
 from txcommit.commit.routes.exchange import CannotExchange
 from txcommit.commit.setting import BUSY_TIMEOUT_S, Setting
 from txcommit.commit.step import Site
@@ -62,21 +62,19 @@ class SaveFolder:
                 return True
         return fs.stat(root, BESIDE) is not None
 
-    def has_old_slots(self, root: Handle) -> bool:
-        """The first release's slot beside a file, whose marker a power cut may have taken."""
-        marked_before = self._fs.exists(f"{self._state_dir}/{SAVES}")
-        return marked_before and f"/{BESIDE}-" in "/".join(["", *self._fs.list_folder(root)])
+    def old_slots(self, root: Handle) -> list[str]:
+        """The first release's slots beside a file. A power cut may have taken their marker."""
+        names = self._fs.list_folder(root) if self._fs.exists(f"{self._state_dir}/{SAVES}") else ()
+        return [name for name in names if name.startswith(f"{BESIDE}-") and one_step.is_slot(name)]
 
     def recover(self, locked: Locked) -> None:
         fs, stores = self._fs, [self._store(beside=beside) for beside in (False, True)]
         stores[1].mark()
         for store in stores:
             store.recover(locked)
-        # The first release left an ordinary save's slot beside its file.
         preserved = stores[1].setting.preserved(Location(stores[1].path))
-        for name in fs.list_folder(locked.root):
-            if name.startswith(f"{BESIDE}-"):
-                sweep_solo(fs, locked.root, self._root, name, preserved)
+        for name in self.old_slots(locked.root):
+            one_step.sweep(fs, locked.root, self._root, name, preserved)
         self._unmark()
 
     def _unmark(self) -> None:

@@ -6,8 +6,8 @@
 
 from itertools import count
 
+from txcommit.commit import one_step
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.recorders import sweep_solo
 from txcommit.commit.store import PRESERVED
 from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.barrier import Barrier, barrier
@@ -47,7 +47,7 @@ def _take(
             return None
         handles.append(slots := open_private_path(fs, path))
         for left in fs.list_folder(slots):
-            sweep_solo(fs, slots, path, left, Preserved(fs, f"{state_dir}/{PRESERVED}"))
+            one_step.sweep(fs, slots, path, left, Preserved(fs, f"{state_dir}/{PRESERVED}"))
         lock, handles = handles[0], []
         return lock, slots, path
     except FileExistsError:  # Another save has just made it.

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from txcommit.commit.location import Location, path_id
 from txcommit.commit.mark import NO_ID
-from txcommit.commit.project import Location, path_id
 from txcommit.commit.recovery.recover import recover_locked
 from txcommit.commit.recovery.resolve import resolve
 from txcommit.commit.setting import LOCK_TIMEOUT_S, Setting
@@ -23,9 +23,9 @@ from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
-    create_private,
     is_there,
     list_path,
+    open_or_create,
     open_private_path,
     read_file,
 )
@@ -78,14 +78,12 @@ class SaveStore:
         """Lead the next use of txcommit here, if this process dies."""
         fs, record = self._fs, OwnerRecord(NO_ID, 0, os.fsencode(self._root), NO_ID)
         try:
-            with Closing(fs, open_private_path(fs, self._markers)) as folder:
-                # Over the old one, which a crash must not find missing.
-                try:
-                    marker = create_private(fs, folder, self._marker)
-                except FileExistsError:
-                    marker = fs.open_file(folder, self._marker, write=True)
-                with Closing(fs, marker):
-                    fs.write(marker, b"".join(seal(record)))
+            # Over the old one, which a crash must not find missing.
+            with (
+                Closing(fs, open_private_path(fs, self._markers)) as folder,
+                Closing(fs, open_or_create(fs, folder, self._marker)) as marker,
+            ):
+                fs.write(marker, b"".join(seal(record)))
             self._marked = True
         except OSError as error:
             # A state directory that cannot be written is no reason to fail, but a bad disk is.

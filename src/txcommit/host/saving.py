@@ -89,7 +89,7 @@ def read(
         with suppress(OSError, IoError, RecoveryPending):
             with Closing(fs, fs.open_path(root)) as folder:
                 saves = SaveFolder(fs, state, root)
-                untidy = saves.is_untidy(folder) or saves.has_old_slots(folder)
+                untidy = saves.is_untidy(folder) or bool(saves.old_slots(folder))
             if untidy:  # Wait for a live save too: one in place is half written while it runs.
                 recover_folder(fs, state, root, LOCK_TIMEOUT_S)
             sweep_slots(fs, state)

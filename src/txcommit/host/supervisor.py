@@ -1,19 +1,20 @@
 """A host's view of everything unfinished: it recovers what it may, and reports the rest."""
 
-import threading
 from collections import deque
 from contextlib import suppress
 from functools import partial
 from typing import Literal
 
 from txcommit.commit.engine import Engine
+from txcommit.commit.location import path_id, peek
 from txcommit.commit.mark import PROJECTS, STORE
 from txcommit.commit.preparation import Conditions
 from txcommit.commit.preserved import Displaced, Preserved
-from txcommit.commit.project import Project, path_id, peek
+from txcommit.commit.project import Project
 from txcommit.commit.recovery import report
 from txcommit.commit.recovery.recover import is_at_rest, recover
 from txcommit.commit.recovery.resolve import acknowledge, no_such_entry, resolve
+from txcommit.commit.register import Registry
 from txcommit.commit.setting import Setting
 from txcommit.commit.store import PRESERVED
 from txcommit.disk.lock import Locked
@@ -54,26 +55,26 @@ class Supervisor:
         self._state = policy.state_dir
         self.presence = Presence(fs, self._state)
         self.recovered: deque[Recovered] = deque(maxlen=_RECOVERIES_REMEMBERED)
-        self._mutex = threading.Lock()
         self._engines: dict[str, Engine] = {}
         self._owners: dict[str, Owner] = {}
 
     def engine(self, root: str) -> Engine:
         """For a resolved folder inside the authority."""
-        with self._mutex:
-            if root not in self._engines:
-                self._owners[root] = Owner(self.presence, root)
-                setting = self._setting(root, self._owners[root])
-                self._engines[root] = Engine(setting, Conditions(self._busy_s))
-            return self._engines[root]
+        if root not in self._engines:
+            # With no mutex, which a fork could leave held. Of two threads, the first one's stays.
+            owner = self._owners.setdefault(root, Owner(self.presence, root))
+            self._engines.setdefault(
+                root, Engine(self._setting(root, owner), Conditions(self._busy_s))
+            )
+        return self._engines[root]
 
     def _setting(self, root: str, owner: Owner) -> Setting:
         fs, state = self._fs, self._state
-        project = Project(
-            fs, root, state, self._history, partial(collect, fs, state, at_once=False)
+        home = Registry(
+            Project(fs, root, state, self._history), partial(collect, fs, state, at_once=False)
         )
         guard = partial(self._guard, root)
-        return Setting(fs, root, state, project, owner, guard, self._report, self._lock_s)
+        return Setting(fs, root, state, home, owner, guard, self._report, self._lock_s)
 
     def _guard(self, root: str, path: str) -> None:
         check_recorded(self._fs, path)
@@ -156,10 +157,12 @@ class Supervisor:
             location = None
         except (OSError, TxCommitError):
             return "unfinished"
-        ledger = peek(fs, f"{self._state}/{PROJECTS}/{record.project}/{STORE}")
-        if ledger is not None and ledger.clean:
-            return "served"
-        return "missing" if location is None else "elsewhere" if ledger else "served"
+        with suppress(OSError):
+            ledger = peek(fs, f"{self._state}/{PROJECTS}/{record.project}/{STORE}")
+            if ledger is None or ledger.clean:
+                return "served"
+            return "missing" if location is None else "elsewhere"
+        return "unfinished"
 
     def release(self) -> None:
         """Give up this host's owner records, leaving those that recovery still needs."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from txcommit.checks.run import Checkpoint, CheckRun
 from txcommit.commit.engine import Request
 from txcommit.commit.recovery.outcome import earlier_commit, same_request
+from txcommit.commit.revalidate import conflict
 from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     Conflict,
@@ -33,6 +34,7 @@ from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
 from txcommit.staging.reapply import revert
 from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, request_digest
+from txcommit.staging.tree import StagedTree
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -58,6 +60,7 @@ class Transaction(Draft):
             self._head = guard.look()
         self._request: Request | None = None
         self._receipt: Receipt | None = None
+        self._reverted: tuple[str, str] | None = None
         self._lost: TxCommitError | None = None
         """How its last try lost a race, if it is to be staged again under the lock."""
 
@@ -144,11 +147,21 @@ class Transaction(Draft):
 
     def revert(self, receipt_id: str) -> None:
         """Stage the inverse of an earlier commit. Later edits elsewhere in its files stay."""
-        history = self._context.engine.setting.history
-        self._stage(
-            as_edit("revert", receipt_id=receipt_id),
-            lambda tree: revert(tree, history().load(receipt_id)),
-        )
+
+        def change(tree: StagedTree) -> None:
+            location = self._context.engine.setting.locate()
+            assert location.history is not None
+            revert(tree, location.history.load(receipt_id))
+            self._reverted = location.id, receipt_id
+
+        self._stage(as_edit("revert", receipt_id=receipt_id), change)
+
+    def _check_same_project(self) -> None:
+        """What a revert brings back must not land in a stranger that has taken the path."""
+        if self._reverted is not None:
+            setting, (project_id, receipt_id) = self._context.engine.setting, self._reverted
+            if setting.locate().id != project_id and not setting.can_undo(receipt_id):
+                raise conflict({".": "replaced"})
 
     def _can_undo(self, summary: Summary) -> bool:
         return fits(summary, self._context.history)
@@ -343,6 +356,7 @@ class Transaction(Draft):
         request = self._request
         assert request is not None
         self._guard.check(self._head, expected_head)
+        self._check_same_project()
         if self._lost is not None and request.plan.changes:
             # No other commit can come between now, so a second try does not lose again.
             self._stage_again(self._lost)

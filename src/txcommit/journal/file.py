@@ -120,9 +120,7 @@ class Journal:
                 self.secure_name()
             self._file = self._fs.open_file(self._store, JOURNAL, write=True)
         self._fs.write(self._file, data, offset)
-        if isinstance(
-            self.image.data, bytes
-        ):  # A commit of one step never writes, so never copies.
+        if isinstance(self.image.data, bytes):  # It is copied only at the first write.
             self.image.data = bytearray(self.image.data)
         self.image.data[offset : offset + len(data)] = data
         return self._file
@@ -179,7 +177,7 @@ class Journal:
         self._append(Kind.PREPARED)
 
     def mark_undoing(self, *, prepared: bool = True) -> None:
-        """The mark overwrites the trailer of `note_prepared`, so it says the same or denies it."""
+        """This frame overwrites PREPARED, so it records whether the first barrier had passed."""
         self.secure()
         commit = self.ledger.unfinished
         if commit and commit.intent and not commit.undoing:
@@ -199,6 +197,10 @@ class Journal:
         """Spare the next reader a recovery, if indeed nothing is left for it."""
         if not (self._in_doubt or self.ledger.clean or self.ledger.unfinished):
             self._append(Kind.CLEAN)
+
+    def note_unclean(self) -> None:
+        self.ledger.clean = False
+        self._write(bytes(BLOCK_BYTES), self.ledger.last_frame.end)
 
     @property
     def at_rest(self) -> bool:

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from xxhash import xxh3_128_digest
 
-from txcommit.disk.files import Closing, create_private, open_private_path, state_errors
+from txcommit.disk.files import Closing, open_or_create, open_private_path, state_errors
 from txcommit.fs import FileSystem, Handle
 from txcommit.journal.records import Checkpoint
 
@@ -80,10 +80,7 @@ class KeyLog:
             rest = bytes.fromhex(checkpoint.journal_id) + segment
         entries = self._inherited + b"".join([_hash(key) + rest for key in keys])
         with state_errors(self._folder), Closing(fs, open_private_path(fs, self._folder)) as folder:
-            try:
-                file = fs.open_file(folder, KEY_LOG, write=True)
-            except FileNotFoundError:
-                file = create_private(fs, folder, KEY_LOG)
+            file = open_or_create(fs, folder, KEY_LOG)
             try:
                 size = fs.fstat(file).st_size
                 fs.write(file, entries, size - size % _ENTRY_BYTES)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from txcommit.commit.project import Location
+from txcommit.commit.location import Location
 from txcommit.commit.recovery.recover import recover_locked, unchanged_since_ns
 from txcommit.commit.setting import Setting
 from txcommit.commit.spare import read_spare
@@ -42,9 +42,9 @@ def find_key(
 ) -> KeyRecord | None:
     """None if the key has not committed. Where nothing says how it ended, the result is `kept`."""
     if store is not None and ledger is not None:
-        moved_out = [] if key in ledger.keys else [it.find(key) for it in store.receipts(ledger)]
-        if record := moved_out[0] if moved_out else ledger.keys.get(key):
-            return record
+        found = [ledger.keys[key]] if key in ledger.keys else store.receipts(ledger, key)
+        if found:
+            return found[0]
     assert location.keys is not None and location.history is not None
     forgotten = location.keys.is_forgotten(key, ledger.checkpoint if ledger else None)
     if (forgotten or not location.registered) and (receipt := location.history.keyed().get(key)):

@@ -5,23 +5,25 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Literal
 
+from txcommit.commit import one_step
+from txcommit.commit.location import Location
+from txcommit.commit.mark import NO_ID
 from txcommit.commit.preserved import Displaced
-from txcommit.commit.project import Location
-from txcommit.commit.recorders import solo_outcomes, sweep_solo
 from txcommit.commit.recovery.ending import Ending
 from txcommit.commit.setting import Setting
 from txcommit.commit.spare import (
     Spare,
     has_spare,
+    is_older_than,
     read_spare,
     remove_spare,
     spare_as_displaced,
     spare_for_barrier,
 )
 from txcommit.commit.step import Site
-from txcommit.commit.store import SOLO_PREFIX, LockedStore, Store
+from txcommit.commit.store import ONE_STEP_PREFIX, LockedStore, Store
 from txcommit.disk.barrier import Barrier, barrier
-from txcommit.disk.files import Closing, remove_tree, state_errors
+from txcommit.disk.files import USING_STATE_DIR, Closing, remove_tree, typed
 from txcommit.disk.lock import Locked
 from txcommit.errors import RecoveryConflict, RecoveryForeign, RecoveryPending
 from txcommit.fs import FileSystem, Handle
@@ -32,7 +34,6 @@ from txcommit.models import Recovered, Resolution
 # The coarsest clock that a file system keeps, FAT's.
 _CLOCK_TICK_NS = 2_000_000_000
 Outcome = Literal["committed", "not_committed"]
-_NO_COMMIT = "0" * 16
 
 
 def unchanged_since_ns(fs: FileSystem, root: Handle) -> int:
@@ -59,10 +60,9 @@ def make_ready(setting: Setting, locked: Locked) -> Iterator[tuple[Location, Loc
                 raise RecoveryPending(
                     f"{error} See server_status, then resolve it.", paths=error.paths
                 ) from error
-            except OSError:
-                with state_errors(setting.state_dir):
-                    if _is_unwritable(fs, location.folder):
-                        raise
+            except OSError as error:
+                if _is_unwritable(fs, location.folder):
+                    raise typed(error, USING_STATE_DIR, setting.state_dir) from error
                 raise
         store.adopt()
         if not location.registered:
@@ -145,7 +145,9 @@ def recover_store(
     if spare is not None and spare.outlived(journal.ledger):
         _log_again(location, store, spare)
     last = None if journal.ledger.clean else journal.ledger.last
-    site = setting.site(locked, location, store, last.receipt.id if last else _NO_COMMIT)
+    site = setting.site(locked, location, store, last.receipt.id if last else NO_ID)
+    if spare is None and has_spare(fs, location) and is_older_than(fs, location, journal.ledger):
+        site.preserved.keep(site.commit_id, [spare_as_displaced(location)])
     if journal.ledger.unfinished:
         # It may have died before the way to its store was durable, where a rollback keeps bytes.
         # Nor may it have synced the spare, by which a later recovery knows what this one rebuilds.
@@ -195,17 +197,17 @@ def _clear_the_rest(locked: Locked, location: Location, store: LockedStore, site
         barrier(fs, Barrier.RECOVER, [fs.open_folder(site.slots, ".")])
     if has_spare(fs, location):
         remove_spare(fs, location)
-    outcomes, last = solo_outcomes(fs, site.slots, names), journal.ledger.last
+    outcomes, last = one_step.outcomes(fs, site.slots, names), journal.ledger.last
     if last is not None:
         outcomes[last.receipt.id] = last.result != "aborted"
     _settle_history(locked, location, outcomes)
     # Slots that no record names: their commit never began, or their removal was lost.
     for name in names:
-        if name.startswith(SOLO_PREFIX):
-            sweep_solo(fs, site.slots, site.slots_path, name, site.preserved)
+        if name.startswith(ONE_STEP_PREFIX):
+            one_step.sweep(fs, site.slots, site.slots_path, name, site.preserved)
         elif store.is_foreign(journal.ledger):
             # A copy made during a commit may have the originals but not yet their record.
-            site.preserved.keep(_NO_COMMIT, [Displaced(site.slots_path, name, name)])
+            site.preserved.keep(NO_ID, [Displaced(site.slots_path, name, name)])
         else:
             remove_tree(fs, site.slots, name)
     journal.note_clean()

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from txcommit.commit.location import path_id
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.project import path_id
 from txcommit.commit.recovery.decide import Verdict
 from txcommit.commit.recovery.ending import Unfinished, checked_steps, file_states
 from txcommit.commit.setting import Setting
@@ -96,8 +96,7 @@ def read_sound(setting: Setting, store: Store) -> Ledger | None:
     ledger = store.read()
     store.find_slots()
     if ledger is not None and not ledger.unfinished:
-        for receipts in store.receipts(ledger):
-            list(receipts)
+        store.receipts(ledger)
         if ledger.last is not None and not ledger.clean:
             checked_steps(ledger.last, setting.guard)
     return ledger

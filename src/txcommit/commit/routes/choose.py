@@ -11,6 +11,7 @@ from txcommit.commit.routes.respell import Respell
 from txcommit.commit.routes.route import Route
 from txcommit.commit.step import Site, Step
 from txcommit.disk import inventory
+from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.fingerprint import NO_FINGERPRINT, of_entry, walk_entry
 from txcommit.errors import IoError
 from txcommit.fs import Handle, Stat
@@ -54,7 +55,6 @@ class Chooser:
         self._grounds: dict[str, Ground] = {}
         self._slots_mount = fs.mount(site.slots)
         self._exchanges = {self._slots_mount: "exchange" not in site.lacks}
-        # Root must not lay files from a folder that is not theirs where the store's owner looks.
         self._slots_owner = fs.fstat(site.slots).st_uid if fs.user() == 0 else 0
 
     def ground(self, parent: str) -> Ground:
@@ -64,14 +64,19 @@ class Chooser:
             mount = fs.mount(folder)
             if mount not in self._exchanges:
                 self._exchanges[mount] = "exchange" not in fs.volume(folder).lacks
-            shown = self._slots_owner and fs.fstat(folder).st_uid != self._slots_owner
             ground = self._grounds[parent] = Ground(
                 mount,
                 fs.may_write(folder),
                 self._may_exchange and self._exchanges[mount],
-                mount == self._slots_mount and not shown,
+                mount == self._slots_mount and not self._is_hidden_from_owner(parent),
             )
         return ground
+
+    def _is_hidden_from_owner(self, parent: str) -> bool:
+        """Root must not lay files from somebody else's folder where the store's owner looks."""
+        fs, owner, folders = self._fs, self._slots_owner, self._site.folders
+        way = [parent, *ancestors_of([parent])] if owner else ()
+        return any(fs.fstat(folders.get(path)).st_uid != owner for path in way)
 
     def route(self, index: int, change: Change, validated: Stat | None) -> Route:
         path, old, new = change.path, change.old, change.new

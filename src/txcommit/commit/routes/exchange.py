@@ -107,7 +107,13 @@ class Exchange(Route):
         # Some file systems number their files anew at each mount, so the plain case comes first.
         exchanged = slot.fingerprint == step.old and at_path == "new"
         ours = slot.fingerprint == step.new or (self.has_our_inode(slot) and not exchanged)
-        return ours and slot.stat is not None
+        if slot.stat is None:
+            return False
+        # Such a volume never exchanges, so a slot that matches neither side was torn by a crash.
+        unknown = not ours and at_path != "new" and slot.fingerprint != step.old
+        return ours or (
+            unknown and {"identity", "exchange"} <= self.fs.volume(self.slot_folder()).lacks
+        )
 
     def take_back(self, finding: Finding, *, resumed: bool) -> None:
         suffix = finding.displaced_suffix
@@ -128,12 +134,7 @@ class Exchange(Route):
                 site.preserved.keep_copy(site.commit_id, self.slot_folder(), name, self.step.path)
 
     def _put_back(self, finding: Finding, suffix: str) -> None:
-        facts = finding.facts
-        # Where inode numbers do not last, a slot that a crash tore looks like somebody's work.
-        may_be_torn = not (suffix or self.exchanges) and facts.displaced == "foreign"
-        if self.site.folders.find(self.parent) is None or (
-            may_be_torn and facts.at_path == "other"
-        ):
+        if self.site.folders.find(self.parent) is None:
             self.set_aside(suffix)
         elif finding.here.stat and not suffix and self.exchanges:
             self.fs.exchange(self.slot_folder(), self.slot, self.folder(), self.name)
