@@ -44,7 +44,7 @@ def clean_up(
                 theirs.append(route.displaced(suffix))
             elif route in relied_on and _is_only_copy(route, slots, suffix, seen):
                 ours.append(route.displaced(suffix))
-            # Not a file with other names: the look at each of them must find this one gone.
+            # A hard-linked file goes at once, so that the count is right for its other names.
             elif (
                 seen.fingerprint.kind is Kind.FILE and seen.stat.st_nlink == 1 and not route.beside
             ):
@@ -92,7 +92,8 @@ def _is_only_copy(route: Route, slots: Handle, suffix: str, seen: Seen) -> bool:
     """Whether it holds new bytes. Files that only moved are back, so their second names go."""
     fs, step = route.fs, route.step
     if seen.fingerprint.kind is not Kind.FOLDER:
-        is_new = seen.fingerprint.version == step.new.version != step.old.version
+        at_path = route.look_at_path()[0].fingerprint.version
+        is_new = seen.fingerprint.version == step.new.version != at_path
         return is_new and seen.stat is not None and seen.stat.st_nlink == 1
     return seen.fingerprint != step.old and _unlink_shared(fs, slots, route.slot + suffix)
 

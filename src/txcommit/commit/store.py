@@ -69,8 +69,8 @@ class Store:
             if error.errno in (errno.EACCES, errno.EROFS):
                 raise IoError(
                     f"This user may not create or enter {path!r}, where txcommit keeps this "
-                    "workspace's journal. It is private to one user: commit as that user, or "
-                    "change its owner.",
+                    "workspace's journal. If it exists, it is private to one user: commit as that "
+                    "user, or change its owner.",
                     paths=[path],
                     action="ask_user",
                 ) from error

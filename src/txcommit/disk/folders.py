@@ -89,7 +89,7 @@ class Folders:
         if path not in self._inodes:
             self._inodes[path] = self.fs.fstat(handle).st_ino
             self._children.setdefault(parent, set()).add(path)
-        if len(self._open) > _ALWAYS_OPEN and handle > self.handle_limit // 4:
+        while len(self._open) > _ALWAYS_OPEN and handle > self.handle_limit // 4:
             self.fs.close(self._open.popitem(last=False)[1])
         return handle
 

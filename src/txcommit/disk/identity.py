@@ -29,8 +29,8 @@ def is_same(fs: FileSystem, recorded: FolderIdentity, folder: Handle, path: str)
         return False
     # A remount changes the number, overlayfs's first write the birth time, and a rename the path.
     now = identify(fs, folder, path)
-    return (
-        recorded.inode.partition(":")[0] == now.inode.partition(":")[0]
-        or recorded.birth_ns == now.birth_ns != 0
-        or os.fsdecode(recorded.path).casefold() == path.casefold()
-    )
+    if recorded.inode.partition(":")[0] == now.inode.partition(":")[0]:
+        return True
+    if recorded.birth_ns and now.birth_ns:
+        return recorded.birth_ns == now.birth_ns
+    return os.fsdecode(recorded.path).casefold() == path.casefold()

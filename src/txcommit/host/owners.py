@@ -42,6 +42,8 @@ class OwnerRecord(Struct):
     journal_id: Token
     project: Token | None = None
     """None where the project is known by its journal alone."""
+    folder: str = ""
+    """In a save's marker: the identity of its folder, by which it is found after a rename."""
 
 
 def decode_owner(data: bytes) -> OwnerRecord:

@@ -19,6 +19,7 @@ from txcommit.disk.files import (
     is_there,
     list_path,
     open_private_path,
+    remove_tree,
     state_errors,
 )
 from txcommit.disk.lock import Locked
@@ -69,18 +70,32 @@ class SaveFolder:
 
     def recover(self, locked: Locked) -> None:
         fs, stores = self._fs, [self._store(beside=beside) for beside in (False, True)]
-        stores[1].mark()
+        stores[1].write_marker(locked)
         for store in stores:
             store.recover(locked)
         preserved = stores[1].setting.preserved(Location(stores[1].path))
         for name in self.old_slots(locked.root):
             one_step.sweep(fs, locked.root, self._root, name, preserved)
-        self._unmark()
+        self._remove_marker(self._root)
 
-    def _unmark(self) -> None:
+    def take_over(self, locked: Locked, former_root: str) -> None:
+        """The folder has been renamed since a save was cut short in it. Its store follows."""
+        fs, store = self._fs, self._store(beside=False)
+        store.write_marker(locked)
+        store.secure_marker()
+        stores, former = f"{self._state_dir}/{SAVE_JOURNALS}", path_id(former_root)
+        if is_there(fs, f"{stores}/{former}"):
+            store.recover(locked)
+            with Closing(fs, fs.open_path(stores)) as folder:
+                remove_tree(fs, folder, path_id(self._root))
+                fs.rename(folder, former, folder, path_id(self._root))
+                barrier(fs, Barrier.REGISTER, [fs.open_folder(folder, ".")])
+        self._remove_marker(former_root)
+
+    def _remove_marker(self, root: str) -> None:
         fs = self._fs
         with suppress(OSError), Closing(fs, fs.open_path(f"{self._state_dir}/{SAVES}")) as folder:
-            fs.remove(folder, path_id(self._root))
+            fs.remove(folder, path_id(root))
 
     def commit(self, locked: Locked, plan: Plan) -> None:
         if not plan.changes:
@@ -103,7 +118,7 @@ class SaveFolder:
         in_state = in_state or not self._fs.may_write(locked.root) or (linked and self._has_state())
         store = self._store(beside=not in_state)
         with state_errors(self._state_dir):
-            store.mark()
+            store.write_marker(locked)
         try:
             self._through_a_store(locked, store, request, conditions, solo=not in_state)
         except BaseException:
@@ -112,7 +127,7 @@ class SaveFolder:
             raise
         with suppress(OSError, TxCommitError):
             store.recover(locked)
-            self._unmark()
+            self._remove_marker(self._root)
 
     def _has_state(self) -> bool:
         with (

@@ -27,12 +27,13 @@ from txcommit.disk.files import (
     list_path,
     open_or_create,
     open_private_path,
-    read_file,
+    read_path,
 )
+from txcommit.disk.identity import keeps_identities
 from txcommit.disk.lock import Locked
 from txcommit.errors import RecoveryConflict, RecoveryPending
 from txcommit.fs import FileSystem, Handle
-from txcommit.host.owners import MAX_RECORD_BYTES, OwnerRecord, decode_owner
+from txcommit.host.owners import OwnerRecord, decode_owner
 from txcommit.host.state import log_recovery
 from txcommit.journal.records import seal
 from txcommit.staging.paths import check_recorded
@@ -74,9 +75,10 @@ class SaveStore:
     def register(self, locked: Locked, location: Location, store: LockedStore) -> Location:
         return location
 
-    def mark(self) -> None:
+    def write_marker(self, locked: Locked) -> None:
         """Lead the next use of txcommit here, if this process dies."""
-        fs, record = self._fs, OwnerRecord(NO_ID, 0, os.fsencode(self._root), NO_ID)
+        fs, root = self._fs, os.fsencode(self._root)
+        record = OwnerRecord(NO_ID, 0, root, NO_ID, folder=lasting_identity(fs, locked.root))
         try:
             # Over the old one, which a crash must not find missing.
             with (
@@ -91,8 +93,11 @@ class SaveStore:
                 raise
             self.setting.preserved_path = ""
 
-    def announce(self, location: Location, journal_id: str) -> None:
+    def secure_marker(self) -> None:
         barrier(self._fs, Barrier.CLAIM, self._marker_handles())
+
+    def announce(self, location: Location, journal_id: str) -> None:
+        self.secure_marker()
 
     def for_barrier(self) -> Iterator[Handle]:
         return iter(())
@@ -133,12 +138,16 @@ class SaveStore:
                     barrier(self._fs, Barrier.CLEAN_UP, [self._fs.open_folder(store.slots(), ".")])
 
 
-def interrupted_saves(fs: FileSystem, state_dir: str) -> list[str]:
-    """The folders in which a save is using a store, or was when its process died."""
-    path, roots = f"{state_dir}/{SAVES}", []
+def lasting_identity(fs: FileSystem, folder: Handle) -> str:
+    return fs.identity(folder) if keeps_identities(fs, folder) else ""
+
+
+def interrupted_saves(fs: FileSystem, state_dir: str) -> dict[str, str]:
+    """The folders in which a save is using a store, or was when it died, and their identities."""
+    path, roots = f"{state_dir}/{SAVES}", {}
     for name in list_path(fs, path) if fs.exists(path) else ():
         # A marker that cannot be read is torn, and its save had touched nothing that needs it.
-        with suppress(OSError, RecoveryPending), Closing(fs, fs.open_path(path)) as folder:
-            record = decode_owner(read_file(fs, folder, name, MAX_RECORD_BYTES))
-            roots.append(os.fsdecode(record.root))
+        with suppress(OSError, RecoveryPending):
+            record = decode_owner(read_path(fs, f"{path}/{name}"))
+            roots[os.fsdecode(record.root)] = record.folder
     return roots

@@ -3,19 +3,14 @@
 from contextlib import suppress
 
 from txcommit.commit.setting import LOCK_TIMEOUT_S
-from txcommit.disk.files import (
-    GONE,
-    Closing,
-    split_absolute,
-    typed_errors,
-)
+from txcommit.disk.files import GONE, Closing, split_absolute, typed_errors
 from txcommit.disk.lock import Locked
 from txcommit.errors import IoError, RecoveryPending, TxCommitError
 from txcommit.fs import FileSystem, native
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.save_folder import SaveFolder, recover_folder
 from txcommit.host.save_slots import sweep_slots
-from txcommit.host.save_store import interrupted_saves
+from txcommit.host.save_store import interrupted_saves, lasting_identity
 from txcommit.host.state import state_directory
 from txcommit.models import Document, Limits, changed
 from txcommit.plan import Plan, join
@@ -46,15 +41,27 @@ class _OneFile(Draft):
 def _find_after_recovery(fs: FileSystem, state_dir: str, given: str) -> tuple[str, str]:
     """As `_find`, after recovering other folders, which may remove those that a save made."""
     found = _find(fs, given)
-    others: list[str] = []
+    others: dict[str, str] = {}
     # A state directory that this user cannot enter holds nothing of theirs.
     with suppress(PermissionError):
-        others = [other for other in interrupted_saves(fs, state_dir) if other != found[0]]
-    for other in others:
+        others = interrupted_saves(fs, state_dir)
+    root = found[0]
+    others.pop(root, None)
+    for other, identity in others.items():
+        if identity and identity == _identity(fs, root) and identity != _identity(fs, other):
+            with Locked(fs, root, LOCK_TIMEOUT_S) as locked:
+                SaveFolder(fs, state_dir, root).take_over(locked, other)
+            continue
         # Trouble in another folder shows in status, and is no reason to fail here.
         with suppress(OSError, TxCommitError):
             recover_folder(fs, state_dir, other, 0)
     return _find(fs, given) if others else found
+
+
+def _identity(fs: FileSystem, path: str) -> str:
+    with suppress(OSError), Closing(fs, fs.open_path(path)) as folder:
+        return lasting_identity(fs, folder)
+    return ""
 
 
 def _find(fs: FileSystem, given: str) -> tuple[str, str]:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from txcommit.commit.mark import CHECKOUTS
 from txcommit.disk.files import folders_above
 from txcommit.errors import InvalidPath, LimitExceeded, OutsideAuthority
 from txcommit.fs import FileSystem
@@ -109,9 +110,10 @@ def check_recorded(fs: FileSystem, path: str) -> None:
 
 
 def checkout_top(fs: FileSystem, root: str) -> str:
-    """The nearest folder that has a `.git`, from the root upwards. Without one, the root."""
+    """The nearest folder that has a `.git` or `.hg`, from the root upwards, or else the root."""
     folders = (root, *folders_above(root))
-    return next((top for top in folders if fs.exists(top.rstrip("/") + "/.git")), root)
+    tops = (top for top in folders for name in CHECKOUTS if fs.exists(f"{top.rstrip('/')}/{name}"))
+    return next(tops, root)
 
 
 def parents(path: str) -> Iterator[str]:

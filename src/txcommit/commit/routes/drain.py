@@ -12,14 +12,14 @@ from stat import S_IMODE, S_ISDIR
 
 from txcommit.commit.preserved import Displaced
 from txcommit.commit.routes.route import Route, secure_slots, slot_folders
-from txcommit.commit.step import DRAINED, MOVED_OUT
+from txcommit.commit.step import DRAINED
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import Closing, handles_under, walk
 from txcommit.fs import FileSystem, Handle
 from txcommit.plan import split
 
 
-def move_out(route: Route) -> None:
+def move_out(route: Route, suffix: str) -> None:
     fs, part = route.fs, route.slot + DRAINED
     _copy_folders(fs, route.folder(), route.name, route.slot_folder(), part)
     secure_slots(Barrier.DRAIN, [route], DRAINED)
@@ -27,7 +27,7 @@ def move_out(route: Route) -> None:
         raise OSError(errno.EEXIST, "another program has put something into the folder")
     moves = handles_under(fs, route.slot_folder(), part)
     barrier(fs, Barrier.DRAIN, chain(moves, route.site.folders.for_barrier([route.parent])))
-    fs.replace(route.slot_folder(), part, route.slot_folder(), route.slot + MOVED_OUT)
+    fs.replace(route.slot_folder(), part, route.slot_folder(), route.slot + suffix)
     barrier(fs, Barrier.DRAIN, slot_folders([route]))
 
 
@@ -71,7 +71,8 @@ def _is_folder(fs: FileSystem, folder: Handle, name: str) -> bool:
 
 
 def _copy_folders(fs: FileSystem, parent: Handle, name: str, to: Handle, to_name: str) -> None:
-    fs.make_folder(to, to_name, 0o700)
+    with suppress(FileExistsError):  # An earlier try was cut short.
+        fs.make_folder(to, to_name, 0o700)
     with (
         Closing(fs, fs.open_folder(parent, name)) as source,
         Closing(fs, fs.open_folder(to, to_name)) as target,

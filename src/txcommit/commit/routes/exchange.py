@@ -63,7 +63,7 @@ class Exchange(Route):
         except OSError as error:
             if error.errno != errno.EXDEV or self.step.old.kind is not Kind.FOLDER:
                 raise
-            drain.move_out(self)
+            drain.move_out(self, MOVED_OUT)
         if self.step.new:
             self.fs.rename(self.slot_folder(), self.slot, self.folder(), self.name)
         return MOVED_OUT
