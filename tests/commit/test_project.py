@@ -1,5 +1,6 @@
 """A workspace is a project: its history and keys follow the folder, and never its path."""
 
+import errno
 import shutil
 import subprocess
 import time
@@ -9,7 +10,7 @@ import pytest
 import txcommit
 from tests.faults import Meddled, crash_applying, dying_when
 from tests.files.users import mounted, needs_root
-from tests.stores import Unmarked, in_both_places
+from tests.stores import Unmarked, in_both_places, store_of
 from tests.trees import everything_in, git, plant, tree_of
 from txcommit.fs import native
 
@@ -125,15 +126,7 @@ def test_a_fresh_clone_into_the_emptied_folder_is_new(root, tmp_path, fs, open_,
     let_the_clock_tick()
     git(root, "clone", origin, ".")
     workspace = open_(root)
-    if checkout or isinstance(fs, Unmarked):
-        assert_is_new(workspace, receipt)
-        return
-    # It looks the same as `git init` with every file saved anew since, so the key is in doubt.
-    assert (workspace.history(), workspace.outcome("k").state) == ([], "unknown")
-    with pytest.raises(txcommit.NotFound):
-        workspace.revert(receipt.id)
-    own = workspace.apply([{"op": "create", "path": "own"}], key="own")
-    assert workspace.history() == [own]
+    assert_is_new(workspace, receipt)
 
 
 def test_git_init_among_its_files_changes_nothing(root, open_, receipt):
@@ -238,3 +231,19 @@ def test_a_root_that_is_swapped_for_a_link_is_outside(root, tmp_path, open_, rec
     with pytest.raises(txcommit.OutsideAuthority):
         tx.commit() if when == "commit" else workspace.apply([{"op": "create", "path": "f"}])
     assert everything_in(moved) == before
+
+
+def test_a_disk_error_never_turns_the_guard_for_an_inner_workspace_off(root):
+    plant(inner := root / "inner", OLD)
+    assert crash_applying(inner, EDITS, dying_halfway(inner, None))
+    before, store = everything_in(inner), str(store_of(inner))
+
+    def fail(name, arguments):
+        if (name, arguments) == ("open_path", (store,)):
+            raise OSError(errno.EIO, "Input/output error")
+
+    tx = txcommit.transaction(root, state_dir=root.with_name("theirs"), fs=Meddled(fail))
+    tx.create("inner/later")
+    with pytest.raises(txcommit.IoError):
+        tx.commit()
+    assert everything_in(inner) == before

@@ -94,3 +94,19 @@ def test_the_spare_lasts_only_as_long_as_its_commit(root, workspace):
     plant(root, OLD)
     workspace.apply(EDITS)
     assert not (project_of(root) / "spare").exists()
+
+
+@in_the_tree
+def test_a_damaged_spare_that_outlived_its_journal_is_kept_and_shown(root):
+    folder = check_out(root, "app")
+    assert crash_applying(folder, EDITS, dying_when(lambda: tree_of(folder) != OLD), "k")
+    spare = project_of(folder) / "spare"
+    mode = spare.stat().st_mode
+    spare.chmod(0o600)
+    spare.write_bytes(damaged := b"?" + spare.read_bytes()[1:])
+    spare.chmod(mode)
+    git(root, "clean", "-fdx")
+    with txcommit.Host([folder]) as host:
+        kept = host.server_status(detail="full").preserved
+        assert host.open(folder).outcome("k").state == "unknown"
+    assert {Path(path).read_bytes() for path in kept} == {damaged}

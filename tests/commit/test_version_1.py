@@ -187,3 +187,12 @@ def test_its_half_written_save_is_restored(root, state, use):
     assert [*state.glob("saves/*"), *store.glob("slots/*")] == []
     txcommit.save(root / "f", NEW_TEXT)
     assert everything_in(root) == {"f": NEW_TEXT, "twin": NEW_TEXT}
+
+
+def test_a_fresh_clone_into_its_emptied_folder_gets_none_of_its_history(root, fs):
+    shutil.rmtree(root / ".txcommit")
+    git(root, "init")
+    born_ns = 1799065734057533507 + 1  # Just after its last commit, whatever the clock says.
+    fs.birth_ns = lambda folder, name: born_ns * (name == ".git")
+    with txcommit.Host([root], fs=fs) as host:
+        assert host.open(root).history() == []

@@ -63,3 +63,18 @@ def test_ctrl_c_before_any_call_leaks_none(root, action):
         if len(calls) < number:
             break
     assert (leaks, number > 20) == ([], True)
+
+
+def test_a_child_that_is_forked_during_a_commit_holds_none_of_its_files(root):
+    plant(root, {"d/f": b"old", "d/g": b"old"})
+    inodes, held = {(root / name).stat().st_ino for name in ("d/f", "d/g")}, []
+
+    def fork(name, _):
+        if name == "exchange":
+            if (child := os.fork()) == 0:
+                stats = (os.stat(it.path) for it in os.scandir("/dev/fd") if it.is_file())
+                os._exit(any(each.st_ino in inodes for each in stats))
+            held.append(os.waitpid(child, 0)[1])
+
+    commit(root, Meddled(fork))
+    assert held == [0, 0]

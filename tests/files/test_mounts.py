@@ -167,3 +167,16 @@ def test_a_crash_on_overlayfs_is_recovered_after_a_remount(tmp_path, state, at):
             tree_of(tmp_path / "merged")
             assert txcommit.Host([root]).server_status().recovery == ()
             assert tree_of(root) == IMAGE
+
+
+def test_a_crash_that_was_built_into_an_image_is_rolled_back(tmp_path):
+    plant(lower := tmp_path / "lower/project", IMAGE)
+    at = "exchange", 1
+    crash(lower, tmp_path / "lower/s", "tx.write('0/new', 'new'); tx.write('a', 'new')", at=at)
+    assert tree_of(lower) == IMAGE | {"0/new": b"new"}
+    root = tmp_path / "merged/project"
+    with overlay(tmp_path), txcommit.Host([root], state_dir=tmp_path / "merged/s") as host:
+        for entry in host.server_status().recovery:
+            if entry.workspace == str(root):
+                host.resolve(entry.id, "restore")
+        assert tree_of(root) == IMAGE

@@ -255,3 +255,23 @@ def test_a_path_as_a_shell_would_take_it_is_refused(root, monkeypatch, path):
     with pytest.raises(txcommit.InvalidPath):
         txcommit.save(path, "text")
     assert everything_in(root) == {}
+
+
+@pytest.mark.parametrize(
+    "use", [txcommit.read, lambda path: txcommit.save(path.with_name("g"), "")]
+)
+def test_a_half_written_file_is_restored_after_its_folder_is_renamed(root, state, use):
+    plant(root, {"f": (old := b"the old text, which is longer")})
+    os.link(root / "f", root / "twin")
+    assert is_killed(lambda: txcommit.save(root / "f", "new", fs=dying_at("truncate", 1)))
+    assert (root / "f").read_bytes() not in (old, b"new")
+    moved = root.rename(root.with_name("moved"))
+    use(moved / "f")
+    assert ((moved / "twin").read_bytes(), list(state.glob("saves/*"))) == (old, [])
+
+
+def test_a_users_file_with_a_name_like_ours_is_left_alone(root, state):
+    plant(root, files := {"f": b"text", ".txcommit-save-notes": b"theirs"})
+    (state / "saves").mkdir(parents=True)
+    txcommit.read(root / "f")
+    assert everything_in(root) == files

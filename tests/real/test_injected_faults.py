@@ -149,7 +149,8 @@ def test_a_fault_at_any_call_of_a_recovery_changes_nothing_in_the_end(
 
 
 @pytest.mark.parametrize("store", STORES)
-def test_syncs_that_fail_side_by_side_keep_the_promises(lay_out):
+def test_syncs_that_fail_side_by_side_keep_the_promises(lay_out, monkeypatch):
+    monkeypatch.setattr("txcommit.fs.parallel._WORTH_THREADS", 2)
     most_threads = 0
     for first in range(1, 7):
         place = lay_out(planted, MANY_FILES)

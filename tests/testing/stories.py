@@ -79,6 +79,23 @@ def cut_keeping_the_marks_name(fs):
     return fs.after_power_cut()
 
 
+def _keyed_first_commit_then_cut():
+    """It changes no file, so nothing else syncs the project's folder."""
+    commit(fs := SCENARIOS["first commit"].machine(), [], "key")
+    return fs.after_power_cut()
+
+
+def another_state_directory_knows_a_key():
+    with Host(ROOT, state_dir="/state/another", fs=_keyed_first_commit_then_cut()) as host:
+        require(host.open(ROOT).outcome("key").state == "committed", "P7", "the key is lost")
+
+
+def a_key_outlives_the_mark():
+    fs = _keyed_first_commit_then_cut()
+    fs.put_metadata(fs.find_path(ROOT), mark=b"")
+    require(outcome(fs, "key") == "committed", "P7", "the key is lost")
+
+
 def a_commit_with_few_handles_is_durable():
     fs, edits = SCENARIOS["one file"].machine(), [write(name) for name in "ghijklmnop"]
     fs.handle_limit = lambda: 8

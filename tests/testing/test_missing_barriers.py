@@ -234,7 +234,9 @@ MUTANTS = {
         "its .gitignore": Mutant("gitignore", stories.git_never_sees_the_original_of_a_save),
     },
     Barrier.REGISTER: {
-        "mark": Mutant("^/work/d$", "nested workspace, first commit"),
+        "mark": Mutant("^/work$", stories.another_state_directory_knows_a_key),
+        "folder's id": Mutant("/folders/.", stories.a_key_outlives_the_mark),
+        "its name": Mutant("/folders$", stories.a_key_outlives_the_mark),
         "mark's copy": Mutant("/mark$", stories.git_clean_leaves_an_unused_key_known),
         "key log": Mutant("/key-log$", stories.an_upgrade_keeps_the_keys),
         "history that moves in": Mutant("/history$", stories.an_upgrade_keeps_the_history),

@@ -205,7 +205,7 @@ CHECKS = {
         cleanup, "holds_only", always(True), "deleted folder", race("sync_data", "slip_in", "d/c")
     ),
     "look before a sweep": Check(
-        recorders, "observe", sweeps_blindly, "save", race("exchange", "append", "a") + f"|{KILLS}"
+        one_step, "observe", sweeps_blindly, "save", race("exchange", "append", "a") + f"|{KILLS}"
     ),
     "creation never replaces": Check(
         SimulatedFileSystem,

@@ -6,7 +6,7 @@ from typing import Protocol
 from txcommit.commit.cleanup import secure_siblings
 from txcommit.commit.location import Location
 from txcommit.commit.routes.route import Route, slot_folders
-from txcommit.commit.spare import needs_spare, remove_spare, write_spare
+from txcommit.commit.spare import needs_spare, remove_spare, seal_spare, write_spare
 from txcommit.commit.step import Site, encode_steps
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.fs import Handle
@@ -101,6 +101,8 @@ class JournalRecorder(Recorder):
     def prepared(self, routes: Sequence[Route], discarded: list[Route]) -> None:
         self._barrier_passed()
         self._journal.note_prepared()
+        if self._has_spare:
+            seal_spare(self._site.fs, self._location)
 
     def rolling_back(self) -> None:
         self._journal.mark_undoing()

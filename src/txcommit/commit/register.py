@@ -120,7 +120,10 @@ class Registry:
             yield fs.open_folder(root, ".")
             if pointer is not None:
                 above, name = split_absolute(pointer)
-                with state_errors(above), Closing(fs, open_private_path(fs, above)) as folder:
+                with (
+                    state_errors(project.state_dir),
+                    Closing(fs, open_private_path(fs, above)) as folder,
+                ):
                     if read_path(fs, pointer) != mark.id.encode():
                         remove_tree(fs, folder, name)
                         write_private(fs, folder, name, mark.id.encode())

@@ -87,10 +87,19 @@ def has_spare(fs: FileSystem, location: Location) -> bool:
     return bool(location.folder) and is_there(fs, f"{location.folder}/{SPARE}")
 
 
-def is_older_than(fs: FileSystem, location: Location, ledger: Ledger) -> bool:
-    """Whether the spare was there before this journal, which so cannot speak for it."""
+def seal_spare(fs: FileSystem, location: Location) -> None:
+    """Once it is durable it is made read-only, so that damage is not taken for a torn write."""
+    with (
+        suppress(OSError),
+        Closing(fs, fs.open_path(location.folder)) as folder,
+        Closing(fs, fs.open_file(folder, SPARE)) as file,
+    ):
+        fs.set_mode(file, 0o400)
+
+
+def is_sealed(fs: FileSystem, location: Location) -> bool:
     stat = stat_path(fs, f"{location.folder}/{SPARE}")
-    return stat is not None and not ledger.last and stat.st_mtime_ns <= ledger.checkpoint.since_ns
+    return stat is not None and not stat.st_mode & 0o200
 
 
 def spare_for_barrier(fs: FileSystem, location: Location) -> Iterator[Handle]:

@@ -2,8 +2,9 @@
 
 import os
 import sys
-import threading
+from collections import defaultdict
 from functools import partial
+from threading import RLock, get_ident
 
 from txcommit.fs.protocol import Handle
 
@@ -34,7 +35,7 @@ def disown(handle: Handle) -> None:
 
 def close(handle: Handle) -> None:
     if handle in _guarded:
-        with _no_fork:
+        with _mutexes[get_ident()]:
             _guarded.discard(handle)
             close(handle)
         return
@@ -46,11 +47,25 @@ def close(handle: Handle) -> None:
 # Files and locked folders. A forked child would keep their locks and leases after its parent's
 # death, even those taken after the fork, and would pass for another program writing to our files.
 _guarded: set[Handle] = set()
-_no_fork = threading.RLock()
+# A fork waits for these. Each thread has its own, so that one left held by Ctrl-C stops no other.
+_mutexes: defaultdict[int, RLock] = defaultdict(RLock)
+_held_for_fork: dict[int, list[RLock]] = {}
+_FORK_PATIENCE_S = 1.0
+
+
+def _stop_threads() -> None:
+    mutexes = list(_mutexes.values())
+    _held_for_fork[get_ident()] = [it for it in mutexes if it.acquire(timeout=_FORK_PATIENCE_S)]
+
+
+def _resume_threads() -> None:
+    for mutex in _held_for_fork.pop(get_ident(), ()):
+        mutex.release()
 
 
 def _drop_inherited_handles() -> None:
-    _no_fork.release()
+    _mutexes.clear()
+    _held_for_fork.clear()
     if _guarded:
         nothing = os.open(os.devnull, os.O_RDONLY)
         for handle in _guarded:
@@ -60,14 +75,14 @@ def _drop_inherited_handles() -> None:
 
 
 os.register_at_fork(
-    before=_no_fork.acquire,
-    after_in_parent=_no_fork.release,
+    before=_stop_threads,
+    after_in_parent=_resume_threads,
     after_in_child=_drop_inherited_handles,
 )
 
 
 def open_guarded(folder: Handle, name: str, flags: int, mode: int = 0) -> Handle:
-    with _no_fork:
+    with _mutexes[get_ident()]:
         handle = open_at(folder, name, flags, mode)
         _guarded.add(int(handle))
         return handle

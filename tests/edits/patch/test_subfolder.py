@@ -117,3 +117,11 @@ def test_a_relative_diff_applies_to_a_changed_file_that_has_no_namesake(tmp_path
     with txcommit.transaction(top / "src", state_dir=tmp_path / "state") as tx:
         tx.apply_patch(git(history, "diff", "v0", "v1").stdout)
     assert (top / "src/f").read_bytes() == b"0\n" + LINES + b"later\n"
+
+
+def test_a_mercurial_checkout_has_a_top_too(tmp_path):
+    top = write_tree(tmp_path / "top", {".hg/requires": b"", "app/f": b""})
+    header = "diff --git a/app/new b/app/new\nnew file mode 100644\n"
+    with txcommit.transaction(top / "app") as tx:
+        tx.apply_patch(header + "--- /dev/null\n+++ b/app/new\n@@ -0,0 +1,1 @@\n+n\n")
+    assert read_tree(top / "app") == {"f": b"", "new": b"n\n"}

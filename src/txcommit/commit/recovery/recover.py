@@ -14,7 +14,7 @@ from txcommit.commit.setting import Setting
 from txcommit.commit.spare import (
     Spare,
     has_spare,
-    is_older_than,
+    is_sealed,
     read_spare,
     remove_spare,
     spare_as_displaced,
@@ -146,7 +146,7 @@ def recover_store(
         _log_again(location, store, spare)
     last = None if journal.ledger.clean else journal.ledger.last
     site = setting.site(locked, location, store, last.receipt.id if last else NO_ID)
-    if spare is None and has_spare(fs, location) and is_older_than(fs, location, journal.ledger):
+    if spare is None and has_spare(fs, location) and is_sealed(fs, location):
         site.preserved.keep(site.commit_id, [spare_as_displaced(location)])
     if journal.ledger.unfinished:
         # It may have died before the way to its store was durable, where a rollback keeps bytes.
