@@ -104,12 +104,12 @@ def trusts_the_link(fs, *names):
 
 
 def trusts_the_flag(route, routes, swap_in=Exchange.swap_in):
-    route.site.exchanged_in.add(route.parent)
+    route.area.exchanged_in.add(route.parent)
     return swap_in(route, routes)
 
 
-def keeps_nothing_new(site, routes, trust, relied_on=()):
-    cleanup.clean_up(site, routes, trust)
+def keeps_nothing_new(area, routes, trust, relied_on=()):
+    cleanup.clean_up(area, routes, trust)
 
 
 def locks_nothing(fs, folder, path):
@@ -237,7 +237,7 @@ CHECKS = {
     "second restore after a failed sync": Check(
         ending,
         "roll_back",
-        lambda site, steps, resumed: roll_back(site, steps, resumed=False),
+        lambda area, steps, resumed: roll_back(area, steps, resumed=False),
         IN_PLACE,
         r"truncate.*recovery failed$|^by fault 'once'.*sync_one|^recovery began|" + CUTS,
     ),

@@ -7,7 +7,7 @@ from stat import S_ISDIR
 from typing import Literal
 
 from txcommit.commit.routes.route import Route, parents
-from txcommit.commit.step import BACKUP, DRAINED, REBUILDING, Site
+from txcommit.commit.step import BACKUP, DRAINED, REBUILDING, WorkArea
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import remove_tree, walk
 from txcommit.disk.fingerprint import Kind, Seen
@@ -24,14 +24,14 @@ _CANNOT_REMOVE = frozenset({errno.ENOTEMPTY, errno.EBUSY, errno.EACCES, errno.EP
 
 
 def clean_up(
-    site: Site, routes: Sequence[Route], trust: Trust, relied_on: Collection[Route] = ()
+    area: WorkArea, routes: Sequence[Route], trust: Trust, relied_on: Collection[Route] = ()
 ) -> None:
     """The new content of the steps in `relied_on` has been in use, and is set aside too."""
     if not routes:
         return
     files, theirs, ours = [], [], []
     for route in routes:
-        if route.lease is not None and not route.beside:
+        if route.lease is not None and not route.is_sibling:
             files.append((route, route.leftovers[0]))
             continue
         for suffix in route.leftovers:
@@ -46,21 +46,23 @@ def clean_up(
                 ours.append(route.displaced(suffix))
             # A hard-linked file goes at once, so that the count is right for its other names.
             elif (
-                seen.fingerprint.kind is Kind.FILE and seen.stat.st_nlink == 1 and not route.beside
+                seen.fingerprint.kind is Kind.FILE
+                and seen.stat.st_nlink == 1
+                and not route.is_sibling
             ):
                 files.append((route, suffix))
-            elif not _removed(partial(remove_tree, site.fs), slots, name):
+            elif not _removed(partial(remove_tree, area.fs), slots, name):
                 theirs.append(route.displaced(suffix))
-    theirs += [route.displaced(suffix) for route, suffix in _remove_files(site, files)]
+    theirs += [route.displaced(suffix) for route, suffix in _remove_files(area, files)]
     if theirs:
-        site.preserved.keep(site.commit_id, theirs)
+        area.preserved.keep(area.commit_id, theirs)
     if ours:
-        site.preserved.keep(site.commit_id, ours, ours=True)
+        area.preserved.keep(area.commit_id, ours, ours=True)
 
 
-def secure_siblings(site: Site, routes: Sequence[Route]) -> None:
-    if siblings := parents([route for route in routes if route.beside]):
-        barrier(site.fs, Barrier.CLEAN_UP, site.folders.for_barrier(siblings))
+def secure_siblings(area: WorkArea, routes: Sequence[Route]) -> None:
+    if siblings := parents([route for route in routes if route.is_sibling]):
+        barrier(area.fs, Barrier.CLEAN_UP, area.folders.for_barrier(siblings))
 
 
 def _is_known(route: Route, slots: Handle, suffix: str, seen: Seen, trust: Trust) -> bool:
@@ -117,21 +119,21 @@ def _removed(remove: Callable[[Handle, str], None], folder: Handle, name: str) -
     return True
 
 
-def _remove_files(site: Site, files: list[tuple[Route, str]]) -> list[tuple[Route, str]]:
+def _remove_files(area: WorkArea, files: list[tuple[Route, str]]) -> list[tuple[Route, str]]:
     """Returns those that must stay. Freeing their blocks is work for two cores."""
-    fs, remaining, left = site.fs, iter(files), []
+    fs, remaining, left = area.fs, iter(files), []
 
     def remove() -> None:
         for route, suffix in remaining:
             unwritten = True
             if route.lease is not None:
                 route.lease = None
-                file = site.originals.pop(route.step.path)
+                file = area.originals.pop(route.step.path)
                 try:
                     unwritten = fs.end_lease(file)
                 finally:
                     fs.close(file)
-            if not (unwritten and _removed(fs.remove, site.slots, route.slot + suffix)):
+            if not (unwritten and _removed(fs.remove, area.slots, route.slot + suffix)):
                 left.append((route, suffix))
 
     if len(files) < _WORTH_A_THREAD:

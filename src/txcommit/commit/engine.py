@@ -6,6 +6,7 @@ from functools import partial
 
 from msgspec import Raw, Struct, structs
 
+from txcommit.commit.config import EngineConfig
 from txcommit.commit.location import Location
 from txcommit.commit.overlap import check_overlaps
 from txcommit.commit.preparation import Conditions, Preparation, relied_on
@@ -15,8 +16,7 @@ from txcommit.commit.recovery.outcome import find_key, same_request
 from txcommit.commit.recovery.recover import make_ready, recover
 from txcommit.commit.revalidate import revalidate
 from txcommit.commit.routes.exchange import CannotExchange
-from txcommit.commit.setting import Setting
-from txcommit.commit.step import Site
+from txcommit.commit.step import WorkArea
 from txcommit.commit.store import LockedStore
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import folders_above
@@ -51,41 +51,41 @@ class Request(Struct):
 class Engine:
     """Raises OSError too: the caller says what it was doing."""
 
-    def __init__(self, setting: Setting, conditions: Conditions) -> None:
-        self.setting = setting
+    def __init__(self, config: EngineConfig, conditions: Conditions) -> None:
+        self.config = config
         self._conditions = conditions
-        self._above = folders_above(setting.root)
+        self._above = folders_above(config.root)
 
     def commit(self, request: Request) -> None:
-        setting = self.setting
+        config = self.config
         if not request.plan.changes and not request.plan.respellings and request.key is None:
             # With nothing to change and no key to remember, nothing is created either.
-            recover(setting, setting.lock_s)
-            with Folders(setting.fs, setting.root) as folders:
+            recover(config, config.lock_s)
+            with Folders(config.fs, config.root) as folders:
                 if request.under_lock is not None:
                     request.under_lock()
                 confirm(folders, request.plan)
-            request.receipt = new_receipt(setting.fs, request)
+            request.receipt = new_receipt(config.fs, request)
             return
-        with Locked(setting.fs, setting.root, setting.lock_s) as locked:
+        with Locked(config.fs, config.root, config.lock_s) as locked:
             self.commit_locked(locked, request)
 
     def commit_locked(self, locked: Locked, request: Request) -> None:
-        setting = self.setting
-        with make_ready(setting, locked) as (location, store):
+        config = self.config
+        with make_ready(config, locked) as (location, store):
             if request.key is not None:
                 earlier = find_key(location, store, store.journal.ledger, request.key)
                 if earlier is not None:
                     request.receipt, request.replayed = same_request(earlier, request.digest), True
-                    request.undoable = setting.can_undo(request.receipt.id)
+                    request.undoable = config.can_undo(request.receipt.id)
                     return
             request.begun = True
             if request.under_lock is not None:
                 request.under_lock()
             if not self._conditions.saving:
                 busy_s = self._conditions.busy_s
-                check_overlaps(locked, self._above, request.plan, setting.state_dir, busy_s)
-            setting.witness.announce(location, store.journal.ledger.checkpoint.journal_id)
+                check_overlaps(locked, self._above, request.plan, config.state_dir, busy_s)
+            config.announcer.announce(location, store.journal.ledger.checkpoint.journal_id)
             try:
                 undisturbed = self._attempt(locked, location, store, request)
             except CannotExchange:
@@ -100,26 +100,26 @@ class Engine:
                 if store.journal.at_rest and store.journal.full:
                     store.compact()
                 if undisturbed and store.journal.at_rest:
-                    setting.witness.withdraw()
+                    config.announcer.withdraw()
 
     def _attempt(
         self, locked: Locked, location: Location, store: LockedStore, request: Request
     ) -> bool:
-        setting = self.setting
-        receipt = new_receipt(setting.fs, request)
-        site = setting.site(locked, location, store, receipt.id)
+        config = self.config
+        receipt = new_receipt(config.fs, request)
+        area = config.area(locked, location, store, receipt.id)
         # The journal needs the files only to answer a key.
         logged = receipt if request.key is not None else structs.replace(receipt, files=_NO_FILES)
         journalled = partial(
-            JournalRecorder, site, location, store.journal, logged, setting.witness
+            JournalRecorder, area, location, store.journal, logged, config.announcer
         )
         history = location.history
-        return run_commit(locked, site, request, receipt, self._conditions, journalled, history)
+        return run_commit(locked, area, request, receipt, self._conditions, journalled, history)
 
 
 def run_commit(
     locked: Locked,
-    site: Site,
+    area: WorkArea,
     request: Request,
     receipt: ReceiptRecord,
     conditions: Conditions,
@@ -129,14 +129,14 @@ def run_commit(
     plan = request.plan
     if not (plan.changes or plan.respellings):
         history = None
-    work = Preparation(site, plan, conditions, journalled, keyed=request.key is not None)
+    work = Preparation(area, plan, conditions, journalled, keyed=request.key is not None)
     with PendingPack(history, locked, receipt, plan.summary or Summary([], [], [])) as pack:
 
         def on_durable() -> None:
             request.undoable = history is None or pack.undoable
             request.receipt = receipt
 
-        return Commit(site, work, pack, on_durable).run()
+        return Commit(area, work, pack, on_durable).run()
 
 
 def new_receipt(fs: FileSystem, request: Request) -> ReceiptRecord:

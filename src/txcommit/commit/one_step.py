@@ -26,16 +26,16 @@ _LABEL_BYTES = 100
 
 class OneStepRecorder(Recorder):
     def claim(self, routes: Sequence[Route]) -> None:
-        routes[0].slot = ONE_STEP_PREFIX + routes[0].site.commit_id
+        routes[0].slot = ONE_STEP_PREFIX + routes[0].area.commit_id
 
     def prepared(self, routes: Sequence[Route], discarded: list[Route]) -> None:
         (route,) = routes
-        step, draft = route.step, Route(route.site, route.step)
+        step, draft = route.step, Route(route.area, route.step)
         draft.slot, draft.leftovers = route.slot, ("",)
         discarded.append(draft)
         route.slot += f"_{step.old}_{step.new}_{label(step.path, _LABEL_BYTES)}_"
         if step.new:
-            route.fs.replace(route.site.slots, draft.slot, route.site.slots, route.slot)
+            route.fs.replace(route.area.slots, draft.slot, route.area.slots, route.slot)
         discarded.pop()
 
 

@@ -12,7 +12,7 @@ from txcommit.commit.routes.choose import Chooser, overwrites_a_file
 from txcommit.commit.routes.create import Create
 from txcommit.commit.routes.exchange import Exchange
 from txcommit.commit.routes.route import Route, parents
-from txcommit.commit.step import Site
+from txcommit.commit.step import WorkArea
 from txcommit.commit.write_slots import OwnerLost, SlotWriter
 from txcommit.disk.ancestors import Synced, unsynced_ancestors
 from txcommit.disk.folders import Folders
@@ -36,14 +36,14 @@ class Preparation:
 
     def __init__(
         self,
-        site: Site,
+        area: WorkArea,
         plan: Plan,
         conditions: Conditions,
         journalled: Callable[[], Recorder],
         *,
         keyed: bool,
     ) -> None:
-        self._site = site
+        self._area = area
         self.plan = plan
         self._conditions = conditions
         self._journalled = journalled
@@ -57,21 +57,21 @@ class Preparation:
         """Routes that were given up, whose slots never left their folder."""
 
     def revalidate(self) -> None:
-        site = self._site
+        area = self._area
         # Elsewhere an open file cannot be renamed, or leaves a hidden one behind.
-        holds = site.lacks.isdisjoint(("exchange", "leases"))
+        holds = area.lacks.isdisjoint(("exchange", "leases"))
         self._changes, self._validated = revalidate(
-            site.folders, self.plan, self._conditions.busy_s, site.originals if holds else None
+            area.folders, self.plan, self._conditions.busy_s, area.originals if holds else None
         )
 
     def write_slots(self) -> None:
-        site, plan, changes, saving = self._site, self.plan, self._changes, self._conditions.saving
-        chooser = Chooser(site, may_exchange=self._conditions.may_exchange, saving=saving)
+        area, plan, changes, saving = self._area, self.plan, self._changes, self._conditions.saving
+        chooser = Chooser(area, may_exchange=self._conditions.may_exchange, saving=saving)
         validated = self._validated.get
         routes = [chooser.route(at, each, validated(each.path)) for at, each in enumerate(changes)]
         self.recorder = OneStepRecorder() if self._is_one_rename(routes) else self._journalled()
         self.recorder.claim(routes)
-        writer = SlotWriter(site, plan.manifest, lambda it: chooser.ground(it).mount, saving=saving)
+        writer = SlotWriter(area, plan.manifest, lambda it: chooser.traits(it).mount, saving=saving)
         writer.overwritten = {it.step.path for it in routes if it.step.place is Place.IN_PLACE}
         for route, change in zip(routes, changes, strict=True):
             self.routes.append(route)
@@ -90,8 +90,8 @@ class Preparation:
             return False
         (route,), (change,) = routes, self._changes
         folders = "folder" in (change.old and change.old.kind, change.new and change.new.kind)
-        trusted = "exchange" not in self._site.lacks
-        return trusted and type(route) in (Create, Exchange) and not (route.beside or folders)
+        trusted = "exchange" not in self._area.lacks
+        return trusted and type(route) in (Create, Exchange) and not (route.is_sibling or folders)
 
     def _go_in_place(self, change: Change, chooser: Chooser, lost: OwnerLost) -> Route:
         if not (overwrites_a_file(change) and change.new and change.new.origin == change.path):
@@ -105,17 +105,17 @@ class Preparation:
         former.fs.remove(former.slot_folder(), former.slot)
         if isinstance(self.recorder, OneStepRecorder):
             self.recorder = self._journalled()
-        if former.beside:
+        if former.is_sibling:
             self.discarded.append(former)
         self.routes[-1] = chooser.in_place(former.step.index, change, former.validated)
         return self.routes[-1]
 
     def for_barrier(self) -> Iterator[Handle]:
-        site = self._site
-        yield from site.take_unsynced()
+        area = self._area
+        yield from area.take_unsynced()
         yield from self.recorder.for_barrier(self.routes)
         below = parents(self.routes)
-        yield from relied_on(site.folders, self.plan, below, self._conditions.synced, self._synced)
+        yield from relied_on(area.folders, self.plan, below, self._conditions.synced, self._synced)
 
     def barrier_passed(self) -> None:
         self._conditions.synced.update(self._synced)
@@ -128,7 +128,7 @@ class Preparation:
                 with suppress(OSError):
                     route.fs.end_lease(route.lease)
                 route.lease = None
-        self._site.close_handles()
+        self._area.close_handles()
 
 
 def relied_on(

@@ -21,7 +21,7 @@ from txcommit.commit.recorders import Recorder
 from txcommit.commit.revalidate import failed_step
 from txcommit.commit.rollback import roll_back
 from txcommit.commit.routes.route import parents
-from txcommit.commit.step import Site
+from txcommit.commit.step import WorkArea
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import typed
 from txcommit.errors import Conflict, RecoveryCorrupt, TxCommitError
@@ -42,8 +42,10 @@ class Phase(enum.Enum):
 
 
 class Commit:
-    def __init__(self, site: Site, work: Preparation, pack: PendingPack, on_durable: Work) -> None:
-        self._site = site
+    def __init__(
+        self, area: WorkArea, work: Preparation, pack: PendingPack, on_durable: Work
+    ) -> None:
+        self._area = area
         self._work = work
         self._pack = pack
         self._on_durable = on_durable
@@ -61,8 +63,8 @@ class Commit:
         except BaseException as error:
             self._end_after_error(error)
         finally:
-            self._site.close_handles()
-        if kept := self._site.preserved.kept:
+            self._area.close_handles()
+        if kept := self._area.preserved.kept:
             raise Conflict(
                 "The commit is complete, but another program wrote to a file as it was replaced.",
                 paths=kept.values(),
@@ -73,7 +75,7 @@ class Commit:
         return undisturbed
 
     def _prepare(self) -> None:
-        fs, work, pack = self._site.fs, self._work, self._pack
+        fs, work, pack = self._area.fs, self._work, self._pack
         work.revalidate()
         work.write_slots()
         work.recorder.intend(work.routes, work.plan)
@@ -83,16 +85,16 @@ class Commit:
         self.phase = Phase.APPLYING
 
     def _apply(self) -> None:
-        site, routes = self._site, self._work.routes
+        area, routes = self._area, self._work.routes
         changed = parents(routes)
-        site.folders.check_unmoved(changed)
+        area.folders.check_unmoved(changed)
         for route in routes:
             try:
                 route.apply(routes)
             except OSError as error:
                 raise failed_step(error, "replace", route.step.path) from error
-        barrier(site.fs, Barrier.APPLY, site.folders.for_barrier(changed))
-        site.folders.check_unmoved(changed)
+        barrier(area.fs, Barrier.APPLY, area.folders.for_barrier(changed))
+        area.folders.check_unmoved(changed)
         self.phase = Phase.APPLIED
 
     def _end(self) -> None:
@@ -110,21 +112,21 @@ class Commit:
             self.phase = Phase.ABORTED
 
     def _roll_back(self, recorder: Recorder) -> None:
-        site = self._site
+        area = self._area
         with suppress(OSError, RecoveryCorrupt):  # The files matter more than the mark.
             recorder.rolling_back()
         resumed, self.phase = self.phase is Phase.ROLLING_BACK, Phase.ROLLING_BACK
-        roll_back(site, self._work.routes, resumed=resumed)
-        if site.fs.fstat(site.slots).st_nlink == 0:
+        roll_back(area, self._work.routes, resumed=resumed)
+        if area.fs.fstat(area.slots).st_nlink == 0:
             raise damaged("it was deleted during the commit, with the originals in it")
 
     def _clean_up(self) -> None:
-        site, work = self._site, self._work
+        area, work = self._area, self._work
         # The history is settled before the slots go. A one-step commit has no journal entry, so
         # after a crash its slot is the only evidence of how it ended.
         self._pack.settle(committed=self.phase is Phase.COMMITTED)
-        clean_up(site, work.discarded, "never_left")
-        clean_up(site, work.routes, "never_left" if self.phase is Phase.PREPARING else "check")
+        clean_up(area, work.discarded, "never_left")
+        clean_up(area, work.routes, "never_left" if self.phase is Phase.PREPARING else "check")
         work.recorder.cleaned_up([*work.discarded, *work.routes])
 
     def _end_after_error(self, error: BaseException) -> None:
@@ -144,7 +146,7 @@ class Commit:
         if isinstance(told, TxCommitError):
             if self.phase is Phase.COMMITTED:
                 return
-            told.preserved, told.outcome = tuple(self._site.preserved.kept), "not_committed"
+            told.preserved, told.outcome = tuple(self._area.preserved.kept), "not_committed"
         if told is error:
             raise error
         raise told from error
@@ -153,7 +155,7 @@ class Commit:
         doing = "end the commit, which recovery will do once the fault is gone"
         error = typed(cause, doing, outcome="unknown") if isinstance(cause, OSError) else cause
         error.paths = tuple(route.step.path for route in self._work.routes)
-        error.preserved = tuple(self._site.preserved.kept)
+        error.preserved = tuple(self._area.preserved.kept)
         return error
 
 

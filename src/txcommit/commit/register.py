@@ -47,7 +47,7 @@ _NO_MARKS = frozenset({errno.ENOTSUP, errno.ENOSYS, errno.EINVAL, errno.EPERM, e
 
 
 class Registry:
-    """The `Home` of a workspace."""
+    """The `Locator` of a workspace."""
 
     def __init__(self, project: Project, on_registered: Callable[[], object]) -> None:
         self._project = project

@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, structs
 from txcommit.commit.location import Location
 from txcommit.commit.preserved import Displaced
 from txcommit.commit.routes.route import Route, secure_slots
-from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, Site
+from txcommit.commit.step import BACKUP, MOVED_OUT, REBUILDING, WorkArea
 from txcommit.commit.write_slots import SlotWriter
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.barrier import Barrier, barrier
@@ -56,13 +56,13 @@ def spare_as_displaced(location: Location) -> Displaced:
 def needs_spare(location: Location, routes: Sequence[Route]) -> bool:
     if not location.folder or not routes:
         return False
-    return location.exposed or any(route.beside and route.step.old for route in routes)
+    return location.exposed or any(route.is_sibling and route.step.old for route in routes)
 
 
 def write_spare(
-    site: Site, location: Location, journal_id: str, intent: Intent, plan: Plan
+    area: WorkArea, location: Location, journal_id: str, intent: Intent, plan: Plan
 ) -> None:
-    fs, originals = site.fs, Summary([], [], [])
+    fs, originals = area.fs, Summary([], [], [])
     entries = {path: it for each in plan.changes for path, it in walk_entry(each.path, each.old)}
     # Between the two renames of a respelling, all that is under its path lies in a slot.
     if respelled := {path for path, _ in plan.respellings}:
@@ -75,12 +75,12 @@ def write_spare(
         elif entry.size < 0:  # A file that is too large to load is too large to copy.
             originals.files.append(FileChange(path, "deleted", entry, None))
     heading = Heading(intent.receipt, journal_id=journal_id, steps=bytes(intent.steps))
-    parts = encode_pack(heading, originals, site.folders)
+    parts = encode_pack(heading, originals, area.folders)
     with state_errors(location.folder), Closing(fs, fs.open_path(location.folder)) as folder:
         remove_tree(fs, folder, SPARE)
-        site.unsynced.append(file := fs.create_file(folder, SPARE, 0o600))
+        area.unsynced.append(file := fs.create_file(folder, SPARE, 0o600))
         write_parts(fs, file, parts)
-        site.written(fs.open_folder(folder, "."))
+        area.written(fs.open_folder(folder, "."))
 
 
 def has_spare(fs: FileSystem, location: Location) -> bool:
@@ -147,16 +147,16 @@ def can_rebuild(routes: Sequence[Route], originals: dict[str, Entry]) -> list[Ro
     return [route for route in whole if route.find_slot_folder() is not None]
 
 
-def rebuild_originals(site: Site, whole: Sequence[Route], originals: dict[str, Entry]) -> None:
+def rebuild_originals(area: WorkArea, whole: Sequence[Route], originals: dict[str, Entry]) -> None:
     """Put these steps' originals back beside their slots."""
-    fs, writer = site.fs, SlotWriter(site, {}, str)
+    fs, writer = area.fs, SlotWriter(area, {}, str)
     try:
         for route in whole:
             remove_tree(fs, route.slot_folder(), route.slot + REBUILDING)
             writer.fill(route, originals[route.step.path], REBUILDING)
-        barrier(fs, Barrier.BACKUP, site.take_unsynced())
+        barrier(fs, Barrier.BACKUP, area.take_unsynced())
     finally:
-        site.close_handles()
+        area.close_handles()
     for route in whole:
         name = route.slot + (BACKUP if route.step.place is Place.IN_PLACE else MOVED_OUT)
         fs.replace(route.slot_folder(), route.slot + REBUILDING, route.slot_folder(), name)

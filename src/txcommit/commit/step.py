@@ -1,4 +1,4 @@
-"""One step of a commit, and the site at which its steps happen."""
+"""One step of a commit, and the folders in which its steps happen."""
 
 import os
 from collections.abc import Iterable
@@ -79,7 +79,7 @@ def decode_steps(raw: Raw | bytes) -> list[Step]:
     ]
 
 
-class Site(Struct):
+class WorkArea(Struct):
     """The workspace's folders, and the one that holds the slots."""
 
     fs: FileSystem

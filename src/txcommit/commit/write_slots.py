@@ -7,7 +7,7 @@ from stat import S_IMODE
 from txcommit.commit.mark import pass_mark_on
 from txcommit.commit.revalidate import conflict
 from txcommit.commit.routes.route import Route
-from txcommit.commit.step import Site, Step
+from txcommit.commit.step import Step, WorkArea
 from txcommit.disk import inventory
 from txcommit.disk.files import Closing, copy_bytes, link
 from txcommit.disk.fingerprint import (
@@ -30,18 +30,18 @@ class OwnerLost(Exception):
 
 
 class SlotWriter:
-    """All that it writes is handed to the site, for the first barrier."""
+    """All that it writes is handed to the work area, for the first barrier."""
 
     def __init__(
         self,
-        site: Site,
+        area: WorkArea,
         manifest: Mapping[str, Entry | None],
         mount_of: Callable[[str], Hashable],
         *,
         saving: bool = False,
     ) -> None:
-        self._site = site
-        self._fs = site.fs
+        self._area = area
+        self._fs = area.fs
         self._manifest = manifest
         self._mount_of = mount_of
         self.saving = saving
@@ -64,7 +64,7 @@ class SlotWriter:
     def write_copy(self, entry: Entry, folder: Handle, name: str) -> None:
         """The bytes alone, in a private file."""
         file = self._fs.create_file(folder, name, 0o600)
-        self._site.unsynced.append(file)
+        self._area.unsynced.append(file)
         self._write(entry, file)
 
     def _build(
@@ -89,12 +89,12 @@ class SlotWriter:
         if not linked:  # Windows gives a target back with other slashes.
             return stat, observe(fs, folder, name).fingerprint
         if entry.kind == "file":  # Whoever wrote it may never have synced it.
-            self._site.written(fs.open_file(folder, name))
+            self._area.written(fs.open_file(folder, name))
         return stat, of_entry(entry)
 
     def _source(self, entry: Entry) -> tuple[Handle, str]:
         parent, name = split(entry.origin or entry.copy_of or "")
-        return self._site.folders.get(parent), name
+        return self._area.folders.get(parent), name
 
     def _link(self, route: Route, entry: Entry, inside: Handle | None, name: str) -> bool:
         """A file that only moves stays the same file, with all its metadata, and costs no copy."""
@@ -125,7 +125,7 @@ class SlotWriter:
         fs, mode = self._fs, 0o600  # Private until it has its own permissions.
         if entry.mode is None:
             mode = 0o777 if entry.executable else 0o666
-        elif entry.mode == 0o644 and entry.origin is not None and not route.beside:
+        elif entry.mode == 0o644 and entry.origin is not None and not route.is_sibling:
             mode = entry.mode  # It needs no second call, and the slots' folder hides the file.
         file = fs.create_file(folder, name, mode)
         try:
@@ -139,13 +139,13 @@ class SlotWriter:
         except BaseException:
             fs.close(file)
             raise
-        self._site.written(file)
+        self._area.written(file)
         return stat, Fingerprint(Kind.FILE, S_IMODE(stat.st_mode), entry.version)
 
     def _inherit(
         self, route: Route, entry: Entry, file: Handle, path: str, same_bytes: bool
     ) -> Stat:
-        fs, held = self._fs, self._site.originals.get(entry.origin or "")
+        fs, held = self._fs, self._area.originals.get(entry.origin or "")
         source = fs.open_file(*self._source(entry)) if held is None else held
         try:
             if entry.origin == path and fs.mount(source) != self._mount_of(route.parent):
@@ -180,9 +180,9 @@ class SlotWriter:
     def _build_folder(
         self, route: Route, entry: Entry, parent: Handle, name: str, path: str
     ) -> _Built:
-        fs, folders = self._fs, self._site.folders
+        fs, folders = self._fs, self._area.folders
         # In sight, it is private until it has its permissions. Without any, its folder gives them.
-        mode, private = entry.mode, route.beside and (entry.origin or entry.metadata)
+        mode, private = entry.mode, route.is_sibling and (entry.origin or entry.metadata)
         fs.make_folder(parent, name, 0o777 if mode is None else 0o700 if private else mode | 0o700)
         with Closing(fs, fs.open_folder(parent, name)) as folder:
             if entry.origin is not None:
@@ -203,10 +203,10 @@ class SlotWriter:
                 children.append((child_name, built))
                 self._listed.append(inventory.item(f"{within}/{child_name}", built))
             for_barrier = fs.open_folder(folder, ".")
-            self._site.unsynced.append(for_barrier)
+            self._area.unsynced.append(for_barrier)
             stat = fs.fstat(folder)
             if mode is not None and S_IMODE(stat.st_mode) != mode:
                 fs.set_mode(folder, mode)
                 stat = fs.fstat(folder)
-        self._site.written(self._site.unsynced.pop())
+        self._area.written(self._area.unsynced.pop())
         return stat, of_folder(S_IMODE(stat.st_mode), children)

@@ -8,11 +8,11 @@ from txcommit.fs import FileSystem, Handle
 
 class Barrier(enum.Enum):
     # A commit.
-    CLAIM = "leave a slot in the user's folders that no record names"
+    CLAIM = "leave a slot in the user's folders that no record, or no save's marker, leads to"
     PREPARE = "keep a replacement, and lose its content or the record that takes it back"
     APPLY = "keep the commit mark, and lose a replacement"
     END = "deny an outcome that was reported"
-    CLEAN_UP = "bring back a slot or a spare that no record names any more"
+    CLEAN_UP = "bring back a slot, a spare or a save's store that no record names any more"
     UNCHANGED = "lose bytes that were already right, but that their writer never synced"
     # Its routes.
     BACKUP = "keep an overwrite or a rename, and lose the only way back from it"
@@ -28,7 +28,7 @@ class Barrier(enum.Enum):
     RECOVER = "take back what a dead process did, after recovery has relied on it"
     GAP = "bring back a pack that says a commit happened, which nothing shows"
     # The store and the project.
-    NEW_JOURNAL = "leave the journal's name on an empty file, or on missing keys"
+    NEW_JOURNAL = "keep a journal's name, and lose its content, its keys or its slots"
     JOURNAL_NAME = "bring back the previous journal, or none"
     SLOT_FOLDER = "take away the slots' folder, with originals in it"
     REGISTER = "cut a project off from its journal, keys or history"

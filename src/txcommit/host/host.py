@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from txcommit.commit.config import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
 from txcommit.commit.mark import may_have_a_store
-from txcommit.commit.setting import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
 from txcommit.disk.files import state_errors, typed_errors
 from txcommit.errors import (
     InvalidConfig,

@@ -20,7 +20,7 @@ def checked_key(key: str) -> bytes:
 
 
 def raise_refusal(engine: Engine, key: str, edits: list[Edit], error: TxCommitError) -> NoReturn:
-    told = refusal(engine.setting, encode_key(key), request_digest(edits), error)
+    told = refusal(engine.config, encode_key(key), request_digest(edits), error)
     if told is error:
         raise error
     raise told from error

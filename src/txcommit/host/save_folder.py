@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import NoReturn
 
 from txcommit.commit import one_step
+from txcommit.commit.config import BUSY_TIMEOUT_S, EngineConfig
 from txcommit.commit.engine import Engine, Request, confirm, new_receipt, run_commit
 from txcommit.commit.location import Location, path_id
 from txcommit.commit.preparation import Conditions
 from txcommit.commit.preserved import Preserved
 from txcommit.commit.routes.exchange import CannotExchange
-from txcommit.commit.setting import BUSY_TIMEOUT_S, Setting
-from txcommit.commit.step import Site
+from txcommit.commit.step import WorkArea
 from txcommit.commit.store import PRESERVED, SLOTS, LockedStore
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
@@ -49,8 +49,8 @@ class SaveFolder:
     def _store(self, *, beside: bool) -> SaveStore:
         return SaveStore(self._fs, self._state_dir, self._root, beside=beside)
 
-    def settings(self) -> list[Setting]:
-        return [self._store(beside=beside).setting for beside in (False, True)]
+    def configs(self) -> list[EngineConfig]:
+        return [self._store(beside=beside).config for beside in (False, True)]
 
     def is_untidy(self, root: Handle) -> bool:
         """Whether a save is under way here, or has left something."""
@@ -73,7 +73,7 @@ class SaveFolder:
         stores[1].write_marker(locked)
         for store in stores:
             store.recover(locked)
-        preserved = stores[1].setting.preserved(Location(stores[1].path))
+        preserved = stores[1].config.preserved(Location(stores[1].path))
         for name in self.old_slots(locked.root):
             one_step.sweep(fs, locked.root, self._root, name, preserved)
         self._remove_marker(self._root)
@@ -163,8 +163,8 @@ class SaveFolder:
         conditions: Conditions,
     ) -> None:
         receipt = new_receipt(self._fs, request)
-        site = Site(self._fs, locked, slots, path, preserved, receipt.id)
-        run_commit(locked, site, request, receipt, conditions, _needs_journal)
+        area = WorkArea(self._fs, locked, slots, path, preserved, receipt.id)
+        run_commit(locked, area, request, receipt, conditions, _needs_journal)
 
     def _through_a_store(
         self, locked: Locked, store: SaveStore, request: Request, conditions: Conditions, solo: bool
@@ -173,7 +173,7 @@ class SaveFolder:
             with suppress(NeedsJournal), LockedStore(locked, store.path) as opened:
                 slots = opened.slots(secured=False)
                 barrier(self._fs, Barrier.SLOT_FOLDER, opened.for_barrier())
-                preserved = store.setting.preserved(Location(store.path))
+                preserved = store.config.preserved(Location(store.path))
                 try:
                     self._rename(
                         locked, slots, f"{store.path}/{SLOTS}", preserved, request, conditions
@@ -181,7 +181,7 @@ class SaveFolder:
                     return
                 except CannotExchange:
                     conditions.may_exchange = False
-        Engine(store.setting, conditions).commit_locked(locked, request)
+        Engine(store.config, conditions).commit_locked(locked, request)
 
 
 def recover_folder(fs: FileSystem, state_dir: str, root: str, timeout_s: float) -> None:

@@ -13,11 +13,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 
+from txcommit.commit.config import LOCK_TIMEOUT_S, EngineConfig
 from txcommit.commit.location import Location, path_id
 from txcommit.commit.mark import NO_ID
 from txcommit.commit.recovery.recover import recover_locked
 from txcommit.commit.recovery.resolve import resolve
-from txcommit.commit.setting import LOCK_TIMEOUT_S, Setting
 from txcommit.commit.store import PRESERVED, LockedStore
 from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.barrier import Barrier, barrier
@@ -43,7 +43,7 @@ BESIDE = ".txcommit-save"
 
 
 class SaveStore:
-    """One of a folder's two stores. It is its own home and witness."""
+    """One of a folder's two stores. It is its own locator and announcer."""
 
     def __init__(self, fs: FileSystem, state_dir: str, root: str, *, beside: bool) -> None:
         self._fs = fs
@@ -54,12 +54,12 @@ class SaveStore:
         self.path = f"{state_dir}/{SAVE_JOURNALS}/{self._marker}"
         if beside:
             self.path = f"{root.rstrip('/')}/{BESIDE}"
-        self.setting = Setting(
+        self.config = EngineConfig(
             fs,
             root,
             state_dir,
-            home=self,
-            witness=self,
+            locator=self,
+            announcer=self,
             guard=partial(check_recorded, fs),
             report=log_recovery,
             lock_s=LOCK_TIMEOUT_S,
@@ -91,7 +91,7 @@ class SaveStore:
             # A state directory that cannot be written is no reason to fail, but a bad disk is.
             if not self._beside or error.errno == errno.EIO:
                 raise
-            self.setting.preserved_path = ""
+            self.config.preserved_path = ""
 
     def secure_marker(self) -> None:
         barrier(self._fs, Barrier.CLAIM, self._marker_handles())
@@ -118,12 +118,12 @@ class SaveStore:
         return False
 
     def recover(self, locked: Locked) -> None:
-        setting = self.setting
+        config = self.config
         try:
-            recover_locked(setting, locked)
+            recover_locked(config, locked)
         except RecoveryConflict as error:
             # With one file there is no half: what is there is the newest, and the rest is kept.
-            resolve(setting, locked, error.details["id"], "keep", acknowledged=False)
+            resolve(config, locked, error.details["id"], "keep", acknowledged=False)
         except RecoveryPending as error:
             raise type(error)(
                 f"{error} It is that of a save in {self._root!r}, which was cut short. Run "

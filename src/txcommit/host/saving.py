@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from txcommit.commit.setting import LOCK_TIMEOUT_S
+from txcommit.commit.config import LOCK_TIMEOUT_S
 from txcommit.disk.files import GONE, Closing, split_absolute, typed_errors
 from txcommit.disk.lock import Locked
 from txcommit.errors import IoError, RecoveryPending, TxCommitError

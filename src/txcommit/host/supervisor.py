@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Literal
 
+from txcommit.commit.config import EngineConfig
 from txcommit.commit.engine import Engine
 from txcommit.commit.location import path_id, peek
 from txcommit.commit.mark import PROJECTS, STORE
@@ -15,7 +16,6 @@ from txcommit.commit.recovery import report
 from txcommit.commit.recovery.recover import is_at_rest, recover
 from txcommit.commit.recovery.resolve import acknowledge, no_such_entry, resolve
 from txcommit.commit.register import Registry
-from txcommit.commit.setting import Setting
 from txcommit.commit.store import PRESERVED
 from txcommit.disk.lock import Locked
 from txcommit.errors import InvalidEdit, RecoveryOutsideAuthority, TxCommitError
@@ -64,17 +64,17 @@ class Supervisor:
             # With no mutex, which a fork could leave held. Of two threads, the first one's stays.
             owner = self._owners.setdefault(root, Owner(self.presence, root))
             self._engines.setdefault(
-                root, Engine(self._setting(root, owner), Conditions(self._busy_s))
+                root, Engine(self._config(root, owner), Conditions(self._busy_s))
             )
         return self._engines[root]
 
-    def _setting(self, root: str, owner: Owner) -> Setting:
+    def _config(self, root: str, owner: Owner) -> EngineConfig:
         fs, state = self._fs, self._state
-        home = Registry(
+        locator = Registry(
             Project(fs, root, state, self._history), partial(collect, fs, state, at_once=False)
         )
         guard = partial(self._guard, root)
-        return Setting(fs, root, state, home, owner, guard, self._report, self._lock_s)
+        return EngineConfig(fs, root, state, locator, owner, guard, self._report, self._lock_s)
 
     def _guard(self, root: str, path: str) -> None:
         check_recorded(self._fs, path)
@@ -103,7 +103,7 @@ class Supervisor:
         """What cannot be recovered shows in status, and blocks commits there alone."""
         if not self._policy.read_only:
             with suppress(OSError, TxCommitError):
-                recover(self.engine(root).setting, min(self._lock_s, _RECOVERY_WAIT_S))
+                recover(self.engine(root).config, min(self._lock_s, _RECOVERY_WAIT_S))
 
     def recover_all(self) -> None:
         if self._policy.read_only:
@@ -137,18 +137,18 @@ class Supervisor:
         """Takes no lock, and so may look outside the authority."""
         fs = self._fs
         engine = self._engines.get(root)
-        setting = engine.setting if engine else self._setting(root, Owner(self.presence, root))
+        config = engine.config if engine else self._config(root, Owner(self.presence, root))
         try:
-            location = setting.locate()
+            location = config.locate()
             if record.project in (None, location.id):
-                if not is_at_rest(setting, location):
+                if not is_at_rest(config, location):
                     return "unfinished"
-                if report.preserved_entries(setting.preserved(location), root):
+                if report.preserved_entries(config.preserved(location), root):
                     return "elsewhere"
                 # With a project's id, its keys and its spare stand in for a journal that is gone.
                 first = (
                     ledger.checkpoint
-                    if (ledger := peek(fs, location.store, setting.known))
+                    if (ledger := peek(fs, location.store, config.known))
                     else None
                 )
                 follows = first and (first.journal_id == record.journal_id or first.evidence_lost)
@@ -178,20 +178,18 @@ class Supervisor:
     def all_preserved(self, owners: list[Found]) -> list[tuple[Preserved, str | None]]:
         found: list[tuple[Preserved, str | None]] = []
         for root in self.known_roots(owners):
-            setting = self.engine(root).setting
+            config = self.engine(root).config
             with suppress(OSError, TxCommitError):
-                found.append((setting.preserved(setting.locate()), root))
+                found.append((config.preserved(config.locate()), root))
         return [*found, (self._preserved_in_state(), None)]
 
-    def _settings(self, owners: list[Found]) -> list[Setting]:
-        found = [self.engine(root).setting for root in self.known_roots(owners)]
+    def _configs(self, owners: list[Found]) -> list[EngineConfig]:
+        found = [self.engine(root).config for root in self.known_roots(owners)]
         saves = (SaveFolder(self._fs, self._state, root) for root in self._saves())
-        return [*found, *(setting for folder in saves for setting in folder.settings())]
+        return [*found, *(config for folder in saves for config in folder.configs())]
 
     def entries(self, owners: list[Found]) -> list[RecoveryEntry]:
-        found = [
-            entry for setting in self._settings(owners) for entry in report.unfinished(setting)
-        ]
+        found = [entry for config in self._configs(owners) for entry in report.unfinished(config)]
         for preserved, where in self.all_preserved(owners):
             with suppress(OSError):  # Then the journal beside it is reported as unreadable.
                 found += report.preserved_entries(preserved, where)
@@ -248,10 +246,10 @@ class Supervisor:
     def _resolve_in_journal(
         self, entry: RecoveryEntry, how: Resolution, owners: list[Found]
     ) -> list[str]:
-        here = [each for each in self._settings(owners) if each.root == entry.workspace]
-        setting = next((each for each in here[1:] if entry in report.unfinished(each)), here[0])
-        with Locked(self._fs, setting.root, self._lock_s) as locked:
-            return resolve(setting, locked, entry.id, how)
+        here = [each for each in self._configs(owners) if each.root == entry.workspace]
+        config = next((each for each in here[1:] if entry in report.unfinished(each)), here[0])
+        with Locked(self._fs, config.root, self._lock_s) as locked:
+            return resolve(config, locked, entry.id, how)
 
     def _retire_owner(
         self, owner: Found, owners: list[Found], entry: RecoveryEntry

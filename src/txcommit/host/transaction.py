@@ -50,8 +50,8 @@ class Transaction(Draft):
     def __init__(
         self, context: Context, guard: HeadGuard, loop: "AbstractEventLoop | None"
     ) -> None:
-        setting = context.engine.setting
-        super().__init__(setting.fs, setting.root, context.rules, context.limits)
+        config = context.engine.config
+        super().__init__(config.fs, config.root, context.rules, context.limits)
         self._context = context
         self._guard = guard
         self._loop = loop
@@ -149,7 +149,7 @@ class Transaction(Draft):
         """Stage the inverse of an earlier commit. Later edits elsewhere in its files stay."""
 
         def change(tree: StagedTree) -> None:
-            location = self._context.engine.setting.locate()
+            location = self._context.engine.config.locate()
             assert location.history is not None
             revert(tree, location.history.load(receipt_id))
             self._reverted = location.id, receipt_id
@@ -159,8 +159,8 @@ class Transaction(Draft):
     def _check_same_project(self) -> None:
         """What a revert brings back must not land in a stranger that has taken the path."""
         if self._reverted is not None:
-            setting, (project_id, receipt_id) = self._context.engine.setting, self._reverted
-            if setting.locate().id != project_id and not setting.can_undo(receipt_id):
+            config, (project_id, receipt_id) = self._context.engine.config, self._reverted
+            if config.locate().id != project_id and not config.can_undo(receipt_id):
                 raise conflict({".": "replaced"})
 
     def _can_undo(self, summary: Summary) -> bool:
@@ -204,7 +204,7 @@ class Transaction(Draft):
             from txcommit.checks.evidence import Evidence
 
             context = self._context
-            self._evidence = Evidence(context.checker(), context.engine.setting.root, self._staged)
+            self._evidence = Evidence(context.checker(), context.engine.config.root, self._staged)
         return self._evidence
 
     def _staged(self) -> tuple[int, Summary] | None:
@@ -312,9 +312,9 @@ class Transaction(Draft):
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
             judged = digest is not None or self._context.approve is not None or self._context.gated
-            if judged and (earlier := earlier_commit(engine.setting, request.key)) is not None:
+            if judged and (earlier := earlier_commit(engine.config, request.key)) is not None:
                 first = same_request(earlier, request.digest)
-                self._receipt = to_receipt(first, engine.setting.can_undo(first.id))
+                self._receipt = to_receipt(first, engine.config.can_undo(first.id))
                 self._close("committed")
                 return self._receipt
         self._judge(plan, plan.summary, digest, approval)

@@ -39,17 +39,17 @@ class Workspace:
         resolve: Callable[[str, Resolution], tuple[str, ...]],
     ) -> None:
         self._context = context
-        self._setting = context.engine.setting
+        self._config = context.engine.config
         self._resolve = resolve
         with typed_errors("read the git head"):
-            self._guard = HeadGuard(self._setting.fs, self._setting.root)
+            self._guard = HeadGuard(self._config.fs, self._config.root)
         self._loop = running_loop() if context.approve else None
         self._turns: dict[int, Turns] = {}
         self._transaction = Transaction
 
     @property
     def root(self) -> str:
-        return self._setting.root
+        return self._config.root
 
     def __repr__(self) -> str:
         return f"Workspace({self.root!r})"
@@ -58,7 +58,7 @@ class Workspace:
         """The file as it is now. Pass `whole=False` if the reader will be shown only a part."""
         context = self._context
         context.check_host_open()
-        draft = Draft(self._setting.fs, self.root, context.rules, context.limits)
+        draft = Draft(self._config.fs, self.root, context.rules, context.limits)
         with context.rules.in_step():
             return draft.read(path, encoding=encoding, whole=whole)
 
@@ -97,7 +97,7 @@ class Workspace:
         # Either way a crash is recovered first, or the edits would meet half a commit.
         if key is None:
             with suppress(OSError, TxCommitError):
-                recover(self._setting, 0)
+                recover(self._config, 0)
         elif earlier := self._replay(key, parsed, wait=False):
             return earlier
         repeatable = digest is None and all(edit["op"] in _REPEATABLE for edit in parsed)
@@ -143,7 +143,7 @@ class Workspace:
         if (process := os.getpid()) not in self._turns:
             checks = self._context.checker().checks if self._context.gated else ()
             checks_s = sum(check.timeout for check in checks if check.command)
-            self._turns.setdefault(process, Turns(self._setting.lock_s + checks_s))
+            self._turns.setdefault(process, Turns(self._config.lock_s + checks_s))
         return self._turns[process]
 
     def replay(self, key: str, edits: Edits) -> Receipt | None:
@@ -156,15 +156,15 @@ class Workspace:
             if wait:
                 record = self._outcome(key, None)[1]
             else:
-                record = earlier_commit(self._setting, checked_key(key))
+                record = earlier_commit(self._config, checked_key(key))
             if record is None:
                 return None
             first = same_request(record, request_digest(edits))
-            return to_receipt(first, self._setting.can_undo(first.id))
+            return to_receipt(first, self._config.can_undo(first.id))
 
     def _outcome(self, key: str, sent_at_ns: int | None) -> tuple[Outcome, KeyRecord | None]:
         may_recover = not self._context.policy.read_only
-        return outcome(self._setting, checked_key(key), sent_at_ns, may_recover=may_recover)
+        return outcome(self._config, checked_key(key), sent_at_ns, may_recover=may_recover)
 
     def outcome(self, key: str, *, sent_at: datetime | float | None = None) -> Outcome:
         """Whether the key's commit happened. `sent_at` is when it was first sent."""
@@ -185,12 +185,12 @@ class Workspace:
     def history(self) -> list[Receipt]:
         """The retained commits, newest first. One that cannot be reverted is not `undoable`."""
         with typed_errors("read the history"):
-            return self._setting.history().receipts()
+            return self._config.history().receipts()
 
     def show(self, receipt_id: str) -> Preview:
         """What a retained commit did."""
         with typed_errors("read the history"):
-            return make_preview(self._setting.history().load(receipt_id), revision=0)
+            return make_preview(self._config.history().load(receipt_id), revision=0)
 
     def revert(self, receipt_id: str) -> Transaction:
         """A transaction in which the inverse of a retained commit is staged."""
@@ -202,13 +202,13 @@ class Workspace:
         """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
         self._context.check_host_open()
         self._context.policy.check_may_write()
-        setting = self._setting
+        config = self._config
         with typed_errors("prune the history"):
-            if not setting.history().index().packs:
+            if not config.history().index().packs:
                 return 0
             with (
-                Locked(setting.fs, setting.root, setting.lock_s) as locked,
-                LockedHistory(setting.history(), locked) as history,
+                Locked(config.fs, config.root, config.lock_s) as locked,
+                LockedHistory(config.history(), locked) as history,
             ):
                 return history.prune(limits or self._context.history or HistoryLimits(0, 0))
 

@@ -6,19 +6,13 @@ from contextlib import suppress
 from msgspec import Struct
 
 from txcommit.commit.cleanup import Trust, clean_up, secure_siblings
-from txcommit.commit.recovery.decide import (
-    Facts,
-    Position,
-    Verdict,
-    decide,
-    lacks_original,
-    positions,
-)
+from txcommit.commit.recovery.decide import Verdict, decide, lacks_original, positions
 from txcommit.commit.rollback import roll_back
 from txcommit.commit.routes.choose import recorded_route
+from txcommit.commit.routes.facts import Facts, Position
 from txcommit.commit.routes.route import Finding, Route, secure_paths, secure_slots
 from txcommit.commit.spare import can_rebuild, rebuild_originals
-from txcommit.commit.step import MOVED_OUT, Site, Step, decode_steps
+from txcommit.commit.step import MOVED_OUT, Step, WorkArea, decode_steps
 from txcommit.disk.barrier import Barrier
 from txcommit.errors import RecoveryConflict, RecoveryOutsideAuthority, TxCommitError
 from txcommit.journal.file import Journal
@@ -56,20 +50,20 @@ def checked_steps(commit: Logged, guard: Guard) -> tuple[list[Step], list[Step]]
 class Unfinished:
     """The journal's last commit, as the disk shows it. Nothing here writes."""
 
-    def __init__(self, site: Site, commit: Logged, guard: Guard) -> None:
-        self._site = site
+    def __init__(self, area: WorkArea, commit: Logged, guard: Guard) -> None:
+        self._area = area
         self.commit = commit
         steps, unused = checked_steps(commit, guard)
-        self.routes = [recorded_route(site, step) for step in steps]
-        self._unused = [recorded_route(site, step) for step in unused]
+        self.routes = [recorded_route(area, step) for step in steps]
+        self._unused = [recorded_route(area, step) for step in unused]
 
     def judge(self) -> Judgement:
-        site = self._site
+        area = self._area
         for route in self.routes:
             # Caught between its two renames, a folder lies in a slot with all that is in it.
             name = route.slot + MOVED_OUT
-            if route.step.place is Place.RESPELL and site.fs.stat(site.slots, name):
-                site.folders.divert(route.step.path, site.slots, name)
+            if route.step.place is Place.RESPELL and area.fs.stat(area.slots, name):
+                area.folders.divert(route.step.path, area.slots, name)
         findings = [route.inspect() for route in self.routes]
         found = positions([finding.facts for finding in findings], self.commit.prepared)
         steps = list(zip(self.routes, findings, found, strict=True))
@@ -88,7 +82,7 @@ def _may_be_lost(route: Route, facts: Facts, prepared: bool) -> bool:
         return facts.at_path == "missing" and not prepared
     if facts.action == "replace" and not facts.waiting and not facts.captured:
         # A deletion that has not landed has no slot to lose.
-        return bool(route.step.new) or facts.at_path == "new" or route.beside or not prepared
+        return bool(route.step.new) or facts.at_path == "new" or route.is_sibling or not prepared
     return facts.action == "overwrite"
 
 
@@ -99,7 +93,7 @@ def file_states(judgement: Judgement) -> tuple[RecoveryFile, ...]:
         if at_path == "old" or (at_path == "new" and not position.touched):
             files.append(RecoveryFile(route.step.path, at_path))
         else:
-            ours = position.begun and position.can_undo
+            ours = position.begun and position.can_roll_back
             files.append(RecoveryFile(route.step.path, "torn" if ours else "changed"))
     return tuple(files)
 
@@ -107,8 +101,8 @@ def file_states(judgement: Judgement) -> tuple[RecoveryFile, ...]:
 class Ending(Unfinished):
     """The same for the holder of the lock. Each method that ends it returns its result."""
 
-    def __init__(self, site: Site, commit: Logged, guard: Guard, journal: Journal) -> None:
-        super().__init__(site, commit, guard)
+    def __init__(self, area: WorkArea, commit: Logged, guard: Guard, journal: Journal) -> None:
+        super().__init__(area, commit, guard)
         self._journal = journal
         self._has_spare = False
 
@@ -120,7 +114,7 @@ class Ending(Unfinished):
             if any(finding.facts.at_path != "new" for _, finding, _ in judgement.steps):
                 # A path that has been changed since would now pass for one that had landed.
                 self._mark_undoing(self.commit.prepared)
-            rebuild_originals(self._site, found, originals)
+            rebuild_originals(self._area, found, originals)
         return len(found) == len(lost)
 
     def _mark_undoing(self, prepared: bool) -> None:
@@ -138,14 +132,16 @@ class Ending(Unfinished):
                 "A commit was cut short, and some of its files have been changed since. Rolling "
                 "it back could undo that work.",
                 paths=[
-                    it.step.path for it, _, at in judgement.steps if at.touched or not at.can_undo
+                    it.step.path
+                    for it, _, at in judgement.steps
+                    if at.touched or not at.can_roll_back
                 ],
                 details={"id": self.commit.receipt.id},
             )
         if judgement.verdict is Verdict.ROLL_BACK:
             return self.restore(judgement)
         try:
-            secure_paths(Barrier.RECOVER, self._site, self.routes)
+            secure_paths(Barrier.RECOVER, self._area, self.routes)
         except OSError:
             # The next recovery must roll back: its sync could succeed with nothing written.
             with suppress(OSError):
@@ -170,17 +166,17 @@ class Ending(Unfinished):
             self._mark_undoing(self.commit.prepared or any(at.can_finish for _, _, at in steps))
             for route, finding, _ in steps:
                 route.secure_backup(finding)
-            roll_back(self._site, self.routes, resumed=resumed)
+            roll_back(self._area, self.routes, resumed=resumed)
         # After an earlier attempt, nothing shows any more which steps had landed.
         return self._end("aborted", self.routes if resumed else begun)
 
     def keep(self) -> Result:
-        secure_paths(Barrier.RECOVER, self._site, self.routes)
+        secure_paths(Barrier.RECOVER, self._area, self.routes)
         return self._end("kept")
 
     def finish(self, judgement: Judgement) -> Result:
         """Land what has not landed, over whatever is there. A later edit of a landed file stays."""
-        site, routes = self._site, self.routes
+        area, routes = self._area, self.routes
         lost = [step[0].step.path for step in judgement.steps if not self._can_land(*step)]
         if lost or self.commit.intent is None:
             raise RecoveryConflict(
@@ -191,16 +187,16 @@ class Ending(Unfinished):
             )
         self._journal.secure()
         for route, finding, _ in judgement.steps:
-            route.rewind(finding)
+            route.refill_slot(finding)
         # As the first barrier: a copy of a workspace has synced none of its slots.
         secure_slots(Barrier.RECOVER, [route for route in routes if route.find_slot_folder()], "")
         for route, finding, _ in judgement.steps:
             route.secure_backup(finding)
         for route in routes:
-            if site.folders.find(route.parent) is not None:
-                site.folders.release(route.step.path)
+            if area.folders.find(route.parent) is not None:
+                area.folders.release(route.step.path)
                 route.force(route.inspect())
-        secure_paths(Barrier.RECOVER, site, routes)
+        secure_paths(Barrier.RECOVER, area, routes)
         return self._end("committed")
 
     def _can_land(self, route: Route, finding: Finding, position: Position) -> bool:
@@ -209,7 +205,7 @@ class Ending(Unfinished):
         unproven = self._has_spare and self.commit.undoing
         if not route.step.new:
             return not (unproven and facts.at_path == "other" and facts.displaced != "none")
-        if self._site.folders.find(route.parent) is None:
+        if self._area.folders.find(route.parent) is None:
             return position.can_finish
         if unproven and facts.at_path != "new" and not (facts.waiting or facts.captured):
             return False
@@ -224,9 +220,9 @@ class Ending(Unfinished):
             trust = "never_left"
         elif result == "aborted" and any(lacks_original(it.inspect().facts) for it in self.routes):
             trust = "keep_all"
-        clean_up(self._site, self._unused, "never_left")
-        clean_up(self._site, self.routes, trust, set(relied_on) if result == "aborted" else ())
-        secure_siblings(self._site, [*self._unused, *self.routes])
+        clean_up(self._area, self._unused, "never_left")
+        clean_up(self._area, self.routes, trust, set(relied_on) if result == "aborted" else ())
+        secure_siblings(self._area, [*self._unused, *self.routes])
         return result
 
 

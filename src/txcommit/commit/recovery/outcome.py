@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
+from txcommit.commit.config import EngineConfig
 from txcommit.commit.location import Location
 from txcommit.commit.recovery.recover import recover_locked, unchanged_since_ns
-from txcommit.commit.setting import Setting
 from txcommit.commit.spare import read_spare
 from txcommit.commit.store import Store
 from txcommit.disk.lock import Locked
@@ -52,85 +52,89 @@ def find_key(
     return KeyRecord(ReceiptRecord("", 0, key, "", encode_files([])), "kept") if forgotten else None
 
 
-def _look(setting: Setting, key: bytes) -> tuple[Location, Ledger | None, KeyRecord | None]:
-    location = setting.locate()
-    with suppress(FileNotFoundError), Store(setting.fs, location.store) as store:
-        ledger = store.read(setting.known)
+def _look(config: EngineConfig, key: bytes) -> tuple[Location, Ledger | None, KeyRecord | None]:
+    location = config.locate()
+    with suppress(FileNotFoundError), Store(config.fs, location.store) as store:
+        ledger = store.read(config.known)
         return location, ledger, find_key(location, store, ledger, key)
     return location, None, find_key(location, None, None, key)
 
 
-def _under_way(setting: Setting, location: Location, ledger: Ledger | None) -> ReceiptRecord | None:
+def _under_way(
+    config: EngineConfig, location: Location, ledger: Ledger | None
+) -> ReceiptRecord | None:
     """The commit that has not come to rest, unless it is known to have been rolled back."""
     if ledger and ledger.last and not ledger.clean and ledger.last.result != "aborted":
         return ledger.last.receipt
-    spare = read_spare(setting.fs, location)
+    spare = read_spare(config.fs, location)
     return spare.intent.receipt if spare and spare.outlived(ledger) else None
 
 
-def earlier_commit(setting: Setting, key: bytes) -> KeyRecord | None:
+def earlier_commit(config: EngineConfig, key: bytes) -> KeyRecord | None:
     """Takes the lock only to wait out a commit that is under way, or to recover one.
 
     Only a find is certain: the commit looks again under the lock.
     """
     # A live commit can look like damage from here.
     with suppress(OSError, TxCommitError):
-        location, ledger, record = _look(setting, key)
-        if (ledger is None or ledger.clean) and not _under_way(setting, location, ledger):
+        location, ledger, record = _look(config, key)
+        if (ledger is None or ledger.clean) and not _under_way(config, location, ledger):
             return record
     with suppress(OSError, TxCommitError):
-        return outcome(setting, key, None, may_recover=True)[1]
+        return outcome(config, key, None, may_recover=True)[1]
     return None
 
 
-def outcome(setting: Setting, key: bytes, sent_at_ns: int | None, *, may_recover: bool) -> Answer:
+def outcome(
+    config: EngineConfig, key: bytes, sent_at_ns: int | None, *, may_recover: bool
+) -> Answer:
     """Waits for a commit that is under way, since it may be this key's."""
     with suppress(OSError, TxCommitError):
-        _, ledger, record = _look(setting, key)
+        _, ledger, record = _look(config, key)
         if ledger and ledger.clean and record and not ledger.checkpoint.evidence_lost:
-            return _found(setting, record, ledger.checkpoint.since_ns)
+            return _found(config, record, ledger.checkpoint.since_ns)
     try:
-        with Locked(setting.fs, setting.root, setting.lock_s) as locked:
+        with Locked(config.fs, config.root, config.lock_s) as locked:
             if may_recover:
                 with suppress(OSError, RecoveryPending, IoError):
-                    recover_locked(setting, locked)
-            return _answer(setting, locked, key, sent_at_ns)
+                    recover_locked(config, locked)
+            return _answer(config, locked, key, sent_at_ns)
     except WorkspaceBusy:
         return Outcome("pending"), None
     except RecoveryPending:
         return Outcome("unknown"), None
 
 
-def _found(setting: Setting, record: KeyRecord, since_ns: int) -> Answer:
+def _found(config: EngineConfig, record: KeyRecord, since_ns: int) -> Answer:
     if record.result == "kept":
         return Outcome("unknown", since=moment(since_ns)), record
-    receipt = to_receipt(record.receipt, setting.can_undo(record.receipt.id))
+    receipt = to_receipt(record.receipt, config.can_undo(record.receipt.id))
     return Outcome("committed", receipt, moment(since_ns)), record
 
 
-def _answer(setting: Setting, locked: Locked, key: bytes, sent_at_ns: int | None) -> Answer:
-    location, ledger, record = _look(setting, key)
+def _answer(config: EngineConfig, locked: Locked, key: bytes, sent_at_ns: int | None) -> Answer:
+    location, ledger, record = _look(config, key)
     if ledger is None:
-        since_ns = unchanged_since_ns(setting.fs, locked.root)
-        lost = location.lost or setting.witness.saw_a_journal()
+        since_ns = unchanged_since_ns(config.fs, locked.root)
+        lost = location.lost or config.announcer.saw_a_journal()
     else:
         since_ns, lost = ledger.checkpoint.since_ns, ledger.checkpoint.evidence_lost
-    since, waiting = moment(since_ns), _under_way(setting, location, ledger)
+    since, waiting = moment(since_ns), _under_way(config, location, ledger)
     if waiting and waiting.key == key and not (ledger and key in ledger.keys):
         return Outcome("pending", since=since), None
     if record is not None:
         if lost and record.receipt.time_ns < since_ns:
             # A later commit, of which nothing is left, may have torn its files.
             return Outcome("unknown", since=since), record
-        return _found(setting, record, since_ns)
+        return _found(config, record, since_ns)
     # `since` is told in microseconds, and must itself count as within reach.
     known = not lost if sent_at_ns is None else sent_at_ns >= since_ns // 1000 * 1000
     return Outcome("not_committed" if known else "unknown", since=since), None
 
 
-def refusal(setting: Setting, key: bytes, request: str, error: TxCommitError) -> TxCommitError:
+def refusal(config: EngineConfig, key: bytes, request: str, error: TxCommitError) -> TxCommitError:
     """The error for a try that never began. An earlier one with its key may yet commit."""
-    if error.outcome != "not_committed" or not _is_undecided(setting, key, request):
+    if error.outcome != "not_committed" or not _is_undecided(config, key, request):
         return error
     doubt = "An earlier try with this key has not ended, and may yet commit. Use no other key."
     if not isinstance(error, IoError | WorkspaceBusy | RecoveryPending):
@@ -145,9 +149,9 @@ def refusal(setting: Setting, key: bytes, request: str, error: TxCommitError) ->
     )
 
 
-def _is_undecided(setting: Setting, key: bytes, request: str) -> bool:
+def _is_undecided(config: EngineConfig, key: bytes, request: str) -> bool:
     with suppress(OSError, TxCommitError):
-        location, ledger, _ = _look(setting, key)
-        waiting = _under_way(setting, location, ledger)
+        location, ledger, _ = _look(config, key)
+        waiting = _under_way(config, location, ledger)
         return waiting is not None and (waiting.key, waiting.request) == (key, request)
     return False

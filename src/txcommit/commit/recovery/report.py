@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
+from txcommit.commit.config import EngineConfig
 from txcommit.commit.location import path_id
 from txcommit.commit.preserved import Preserved
 from txcommit.commit.recovery.decide import Verdict
 from txcommit.commit.recovery.ending import Unfinished, checked_steps, file_states
-from txcommit.commit.setting import Setting
 from txcommit.commit.spare import can_rebuild, has_spare, read_spare
 from txcommit.commit.store import Store
 from txcommit.disk.files import typed
@@ -91,33 +91,33 @@ def preserved_entries(preserved: Preserved, workspace: str | None) -> list[Recov
     ]
 
 
-def read_sound(setting: Setting, store: Store) -> Ledger | None:
+def read_sound(config: EngineConfig, store: Store) -> Ledger | None:
     """Raises what would stop the next commit, even if the last one has ended."""
     ledger = store.read()
     store.find_slots()
     if ledger is not None and not ledger.unfinished:
         store.receipts(ledger)
         if ledger.last is not None and not ledger.clean:
-            checked_steps(ledger.last, setting.guard)
+            checked_steps(ledger.last, config.guard)
     return ledger
 
 
-def unfinished(setting: Setting) -> list[RecoveryEntry]:
-    root, commit_id = setting.root, journal_entry_id(setting.root)
+def unfinished(config: EngineConfig) -> list[RecoveryEntry]:
+    root, commit_id = config.root, journal_entry_id(config.root)
     try:
         # First without the lock, so that asking does not hold up a commit.
-        location, ledger = setting.locate(), None
+        location, ledger = config.locate(), None
         if location.crashed_origin:
             return [entry(commit_id, "pending", root)]
         with suppress(RecoveryPending):
-            with suppress(FileNotFoundError), Store(setting.fs, location.store) as store:
-                ledger = read_sound(setting, store)
+            with suppress(FileNotFoundError), Store(config.fs, location.store) as store:
+                ledger = read_sound(config, store)
             if ledger is not None and ledger.unfinished:
                 commit_id = ledger.unfinished.receipt.id
-            elif not has_spare(setting.fs, location):
+            elif not has_spare(config.fs, location):
                 return []
-        with Locked(setting.fs, root, 0) as locked:
-            return _entries(setting, locked)
+        with Locked(config.fs, root, 0) as locked:
+            return _entries(config, locked)
     except WorkspaceBusy:
         return [entry(commit_id, "in_progress", root)]
     except FileNotFoundError:
@@ -127,16 +127,16 @@ def unfinished(setting: Setting) -> list[RecoveryEntry]:
         return [entry_for_error(journal_entry_id(root), root, told)]
 
 
-def _entries(setting: Setting, locked: Locked) -> list[RecoveryEntry]:
-    root, location, ledger = setting.root, setting.home.locate(locked.root), None
-    spare = read_spare(setting.fs, location)
-    with suppress(FileNotFoundError), Store(setting.fs, location.store) as store:
-        ledger = read_sound(setting, store)
+def _entries(config: EngineConfig, locked: Locked) -> list[RecoveryEntry]:
+    root, location, ledger = config.root, config.locator.locate(locked.root), None
+    spare = read_spare(config.fs, location)
+    with suppress(FileNotFoundError), Store(config.fs, location.store) as store:
+        ledger = read_sound(config, store)
         if ledger is not None and (commit := ledger.unfinished):
             commit_id, foreign = commit.receipt.id, store.is_foreign(ledger)
             try:
-                site = setting.site(locked, location, store, commit_id)
-                found = Unfinished(site, commit, setting.guard)
+                area = config.area(locked, location, store, commit_id)
+                found = Unfinished(area, commit, config.guard)
             except RecoveryPending as error:
                 if foreign:
                     return [entry(commit_id, "foreign", root, why=error)]

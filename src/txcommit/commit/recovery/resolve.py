@@ -1,9 +1,9 @@
 """Ends a recovery entry as the operator says."""
 
+from txcommit.commit.config import EngineConfig
 from txcommit.commit.preserved import Preserved
 from txcommit.commit.recovery.recover import recover_store
 from txcommit.commit.recovery.report import PRESERVED_PREFIX, journal_entry_id, read_sound
-from txcommit.commit.setting import Setting
 from txcommit.commit.spare import has_spare, spare_as_displaced
 from txcommit.commit.store import LockedStore
 from txcommit.disk.lock import Locked
@@ -28,23 +28,28 @@ def acknowledge(preserved: Preserved, entry_id: str) -> list[str]:
 
 
 def resolve(
-    setting: Setting, locked: Locked, entry_id: str, how: Resolution, *, acknowledged: bool = True
+    config: EngineConfig,
+    locked: Locked,
+    entry_id: str,
+    how: Resolution,
+    *,
+    acknowledged: bool = True,
 ) -> list[str]:
     """End a journal's entry. Returns the files that hold what was set aside."""
-    fs, location = setting.fs, setting.home.locate(locked.root)
+    fs, location = config.fs, config.locator.locate(locked.root)
     if not location.has_store:
         raise no_such_entry(entry_id)
     with LockedStore(locked, location.store) as store:
-        commit_id, preserved = fs.token(), setting.preserved(location)
+        commit_id, preserved = fs.token(), config.preserved(location)
         try:
-            ledger = read_sound(setting, store)
+            ledger = read_sound(config, store)
             if ledger is None or not ledger.unfinished or ledger.unfinished.receipt.id != entry_id:
                 raise no_such_entry(entry_id)
             commit_id = entry_id
-            kept = recover_store(setting, locked, location, store, how)
+            kept = recover_store(config, locked, location, store, how)
             store.adopt()
         except RecoveryPending as error:
-            if entry_id not in (commit_id, journal_entry_id(setting.root)):
+            if entry_id not in (commit_id, journal_entry_id(config.root)):
                 raise no_such_entry(entry_id) from error
             if how != "keep":
                 raise

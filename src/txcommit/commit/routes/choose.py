@@ -9,7 +9,7 @@ from txcommit.commit.routes.in_place import InPlace
 from txcommit.commit.routes.no_exchange import NoExchange
 from txcommit.commit.routes.respell import Respell
 from txcommit.commit.routes.route import Route
-from txcommit.commit.step import Site, Step
+from txcommit.commit.step import Step, WorkArea
 from txcommit.disk import inventory
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.fingerprint import NO_FINGERPRINT, of_entry, walk_entry
@@ -19,7 +19,7 @@ from txcommit.journal.records import Place
 from txcommit.plan import Change, Entry
 
 
-class Ground(NamedTuple):
+class FolderTraits(NamedTuple):
     """What a folder allows."""
 
     mount: Hashable
@@ -33,97 +33,101 @@ def overwrites_a_file(change: Change) -> bool:
     return old is not None and new is not None and old.kind == new.kind == "file"
 
 
-def recorded_route(site: Site, step: Step) -> Route:
+def recorded_route(area: WorkArea, step: Step) -> Route:
     """For recovery."""
     if step.place is Place.RESPELL:
-        return Respell(site, step)
+        return Respell(area, step)
     if step.place is Place.IN_PLACE:
-        return InPlace(site, step)
+        return InPlace(area, step)
     if not step.old:
-        return Create(site, step)
+        return Create(area, step)
     # The slots may be on another volume than the path, so only their own can vouch for it.
-    trusted = step.place is Place.SLOT and "exchange" not in site.lacks
-    return (Exchange if trusted else NoExchange)(site, step)
+    trusted = step.place is Place.SLOT and "exchange" not in area.lacks
+    return (Exchange if trusted else NoExchange)(area, step)
 
 
 class Chooser:
-    def __init__(self, site: Site, *, may_exchange: bool, saving: bool) -> None:
-        self._site = site
-        self._fs = fs = site.fs
+    def __init__(self, area: WorkArea, *, may_exchange: bool, saving: bool) -> None:
+        self._area = area
+        self._fs = fs = area.fs
         self._saving = saving
         self._may_exchange = may_exchange
-        self._grounds: dict[str, Ground] = {}
-        self._slots_mount = fs.mount(site.slots)
-        self._exchanges = {self._slots_mount: "exchange" not in site.lacks}
-        self._slots_owner = fs.fstat(site.slots).st_uid if fs.user() == 0 else 0
+        self._traits: dict[str, FolderTraits] = {}
+        self._slots_mount = fs.mount(area.slots)
+        self._exchanges = {self._slots_mount: "exchange" not in area.lacks}
+        self._slots_owner = fs.fstat(area.slots).st_uid if fs.user() == 0 else 0
 
-    def ground(self, parent: str) -> Ground:
-        ground = self._grounds.get(parent)
-        if ground is None:
-            fs, folder = self._fs, self._site.folders.get(parent)
+    def traits(self, parent: str) -> FolderTraits:
+        traits = self._traits.get(parent)
+        if traits is None:
+            fs, folder = self._fs, self._area.folders.get(parent)
             mount = fs.mount(folder)
             if mount not in self._exchanges:
                 self._exchanges[mount] = "exchange" not in fs.volume(folder).lacks
-            ground = self._grounds[parent] = Ground(
+            traits = self._traits[parent] = FolderTraits(
                 mount,
                 fs.may_write(folder),
                 self._may_exchange and self._exchanges[mount],
                 mount == self._slots_mount and not self._is_hidden_from_owner(parent),
             )
-        return ground
+        return traits
 
     def _is_hidden_from_owner(self, parent: str) -> bool:
         """Root must not lay files from somebody else's folder where the store's owner looks."""
-        fs, owner, folders = self._fs, self._slots_owner, self._site.folders
+        fs, owner, folders = self._fs, self._slots_owner, self._area.folders
         way = [parent, *ancestors_of([parent])] if owner else ()
         return any(fs.fstat(folders.get(path)).st_uid != owner for path in way)
 
     def route(self, index: int, change: Change, validated: Stat | None) -> Route:
         path, old, new = change.path, change.old, change.new
         parent = path.rpartition("/")[0]
-        ground = self.ground(parent)
+        traits = self.traits(parent)
         # An editor's save reaches every name of the file, as a plain write would.
         write_through = self._saving and validated is not None and validated.st_nlink > 1
-        if (write_through or not ground.writable) and overwrites_a_file(change):
+        if (write_through or not traits.writable) and overwrites_a_file(change):
             return self.in_place(index, change, validated)
-        if not ground.writable:
+        if not traits.writable:
             raise IoError(
                 f"Cannot add or remove {path!r}: its folder is not writable.",
                 paths=[path],
                 action="ask_user",
             )
-        beside = not ground.reaches_slots or (
+        is_sibling = not traits.reaches_slots or (
             new is not None and new.origin is None and self._gives_more(parent)
         )
         listed = self._inventory(path, old) if old is not None and old.kind == "folder" else b""
         step = Step(
-            index, path, Place.SIBLING if beside else Place.SLOT, of_entry(old), inventory=listed
+            index,
+            path,
+            Place.SIBLING if is_sibling else Place.SLOT,
+            of_entry(old),
+            inventory=listed,
         )
-        kind = Create if old is None else Exchange if ground.exchanges else NoExchange
-        route = kind(self._site, step)
+        kind = Create if old is None else Exchange if traits.exchanges else NoExchange
+        route = kind(self._area, step)
         route.validated = validated
         return route
 
     def in_place(self, index: int, change: Change, validated: Stat | None) -> Route:
-        route = InPlace(self._site, Step(index, change.path, Place.IN_PLACE, of_entry(change.old)))
+        route = InPlace(self._area, Step(index, change.path, Place.IN_PLACE, of_entry(change.old)))
         route.validated = validated
         return route
 
     def respelling(self, index: int, path: str, spelling: str) -> Route:
         return Respell(
-            self._site, Step(index, path, Place.RESPELL, NO_FINGERPRINT, spelling=spelling)
+            self._area, Step(index, path, Place.RESPELL, NO_FINGERPRINT, spelling=spelling)
         )
 
     def _gives_more(self, parent: str) -> bool:
         """Only by being made in its folder does a file get exactly what that folder gives."""
-        fs, site = self._fs, self._site
-        return fs.inheritance(site.folders.get(parent)) != fs.inheritance(site.slots)
+        fs, area = self._fs, self._area
+        return fs.inheritance(area.folders.get(parent)) != fs.inheritance(area.slots)
 
     def _inventory(self, top: str, folder: Entry) -> bytes:
         items = []
         for path, entry in walk_entry(top, folder):
             if path == top or entry.children:
-                self._check_removable(path, self._site.folders.get(path), top=path == top)
+                self._check_removable(path, self._area.folders.get(path), top=path == top)
             if path != top:
                 found = inventory.A_FOLDER if entry.kind == "folder" else of_entry(entry)
                 items.append(inventory.item(path.removeprefix(top), found))

@@ -3,8 +3,8 @@
 import errno
 from collections.abc import Sequence
 
-from txcommit.commit.recovery.decide import Facts, Position
 from txcommit.commit.routes import drain
+from txcommit.commit.routes.facts import Facts, Position
 from txcommit.commit.routes.route import Finding, Route
 from txcommit.commit.step import CAPTURED
 from txcommit.disk.fingerprint import Kind, same_inode

@@ -26,7 +26,7 @@ def move_out(route: Route, suffix: str) -> None:
     if not _merge(fs, route.folder(), route.name, route.slot_folder(), part):
         raise OSError(errno.EEXIST, "another program has put something into the folder")
     moves = handles_under(fs, route.slot_folder(), part)
-    barrier(fs, Barrier.DRAIN, chain(moves, route.site.folders.for_barrier([route.parent])))
+    barrier(fs, Barrier.DRAIN, chain(moves, route.area.folders.for_barrier([route.parent])))
     fs.replace(route.slot_folder(), part, route.slot_folder(), route.slot + suffix)
     barrier(fs, Barrier.DRAIN, slot_folders([route]))
 
@@ -38,7 +38,7 @@ def is_begun(route: Route) -> bool:
 
 def in_the_way(route: Route) -> list[str]:
     """The paths at which another program has put something, since we moved theirs out."""
-    fs, folders, found = route.fs, route.site.folders, []
+    fs, folders, found = route.fs, route.area.folders, []
     for _, _, inner, moved in walk(fs, route.slot_folder(), route.slot + DRAINED):
         parent, name = split(path := route.step.path + inner)
         there = None if (folder := folders.find(parent)) is None else fs.stat(folder, name)
@@ -49,11 +49,11 @@ def in_the_way(route: Route) -> list[str]:
 
 
 def put_back(route: Route) -> None:
-    site = route.site
+    area = route.area
     for path in in_the_way(route):
         parent, name = split(path)
-        site.preserved.keep(site.commit_id, [Displaced(site.folders.absolute(parent), name, path)])
-    if site.folders.find(route.parent) is not None:
+        area.preserved.keep(area.commit_id, [Displaced(area.folders.absolute(parent), name, path)])
+    if area.folders.find(route.parent) is not None:
         _merge(route.fs, route.slot_folder(), route.slot + DRAINED, route.folder(), route.name)
 
 

@@ -7,8 +7,8 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from txcommit.commit.recovery.decide import AtPath, Facts
 from txcommit.commit.routes import drain
+from txcommit.commit.routes.facts import AtPath, Facts
 from txcommit.commit.routes.route import Finding, Route
 from txcommit.commit.step import BACKUP, CAPTURED, DRAINED, MOVED_OUT
 from txcommit.disk.fingerprint import Kind, Seen, observe_file, same_inode
@@ -24,14 +24,14 @@ class Exchange(Route):
 
     def apply(self, routes: Sequence[Route]) -> None:
         if self.step.old.kind is Kind.FOLDER:
-            self.site.folders.release(self.step.path)
-        self.glance()
+            self.area.folders.release(self.step.path)
+        self.check_before()
         suffix = self.swap_in(routes)
         self.check_displaced(suffix)
         self.leftovers = (suffix,)
 
-    def glance(self) -> None:
-        """Before an exchange a glance will do: the exact check comes after it."""
+    def check_before(self) -> None:
+        """Before an exchange the stamp will do: the exact check comes after it."""
         then, now = self.validated, self.fs.stat(self.folder(), self.name)
         if not (then and now and now.st_ctime_ns == then.st_ctime_ns and now.st_ino == then.st_ino):
             self.check_original()
@@ -50,10 +50,10 @@ class Exchange(Route):
                 raise
             return self.move_out()
         # A volume that ignores the flag has renamed the original over the slot.
-        if self.parent not in self.site.exchanged_in:
+        if self.parent not in self.area.exchanged_in:
             if self.fs.stat(folder, self.name) is None:
                 raise CannotExchange
-            self.site.exchanged_in.add(self.parent)
+            self.area.exchanged_in.add(self.parent)
         return ""
 
     def move_out(self) -> str:
@@ -69,7 +69,7 @@ class Exchange(Route):
         return MOVED_OUT
 
     def check_displaced(self, suffix: str) -> None:
-        fs, file = self.fs, self.site.originals.get(self.step.path)
+        fs, file = self.fs, self.area.originals.get(self.step.path)
         stat = None if file is None else fs.stat(self.slot_folder(), self.slot + suffix)
         # The lease stays until the removal, and so spares the second look there. It would hold up
         # a program that opens the file by another name, so only a file with none gets one.
@@ -128,13 +128,13 @@ class Exchange(Route):
         theirs, old = finding.displaced.fingerprint, self.step.old
         # Only in a live rollback: then the writer is at work, and our version was there briefly.
         if self.validated and theirs.kind is Kind.FILE and theirs.version != old.version:
-            site = self.site
+            area = self.area
             with suppress(OSError):
                 name = self.slot + suffix
-                site.preserved.keep_copy(site.commit_id, self.slot_folder(), name, self.step.path)
+                area.preserved.keep_copy(area.commit_id, self.slot_folder(), name, self.step.path)
 
     def _put_back(self, finding: Finding, suffix: str) -> None:
-        if self.site.folders.find(self.parent) is None:
+        if self.area.folders.find(self.parent) is None:
             self.set_aside(suffix)
         elif finding.here.stat and not suffix and self.exchanges:
             self.fs.exchange(self.slot_folder(), self.slot, self.folder(), self.name)
@@ -143,15 +143,15 @@ class Exchange(Route):
 
     def for_barrier(self) -> Iterator[Handle]:
         """A folder that was drained is put back one file at a time."""
-        if self.step.old.kind is Kind.FOLDER and self.site.folders.find(self.parent) is not None:
+        if self.step.old.kind is Kind.FOLDER and self.area.folders.find(self.parent) is not None:
             yield from drain.folders_at_path(self)
 
-    def rewind(self, finding: Finding) -> None:
+    def refill_slot(self, finding: Finding) -> None:
         if finding.facts.action == "drain":
             drain.put_back(self)
             if drain.is_begun(self):
                 self.set_aside(DRAINED)
-        super().rewind(finding)
+        super().refill_slot(finding)
 
     def force(self, finding: Finding) -> None:
         facts, here, step = finding.facts, finding.here.fingerprint, self.step

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from txcommit.commit.recovery.decide import Facts, Position, has_lost_its_name
 from txcommit.commit.revalidate import busy, conflict
+from txcommit.commit.routes.facts import Facts, Position, has_lost_its_name
 from txcommit.commit.routes.route import Finding, Route, secure_slots
 from txcommit.commit.step import BACKUP
 from txcommit.disk.barrier import Barrier, barrier
@@ -47,7 +47,7 @@ class InPlace(Route):
         fingerprint = Fingerprint(Kind.FILE, mode, new.version)
         self.step = structs.replace(self.step, new=fingerprint, identity=self._lasting_identity())
         for suffix, entry in (("", new), (BACKUP, old)):
-            writer.write_copy(entry, self.site.slots, self.slot + suffix)
+            writer.write_copy(entry, self.area.slots, self.slot + suffix)
 
     def _lasting_identity(self) -> str:
         """Empty for a read-only file, and on a volume that may renumber its files."""
@@ -67,7 +67,7 @@ class InPlace(Route):
 
     def _write_new(self) -> None:
         fs, step = self.fs, self.step
-        data = read_file(fs, self.site.slots, self.slot)
+        data = read_file(fs, self.area.slots, self.slot)
         try:
             with self._durably(step.new.mode) as file:
                 if not may_be_same(step.identity, fs.identity(file)):
@@ -108,7 +108,7 @@ class InPlace(Route):
 
     def _identify(self) -> str:
         """The file at the path. Empty if there is none that can be opened."""
-        fs, folder = self.fs, self.site.folders.find(self.parent)
+        fs, folder = self.fs, self.area.folders.find(self.parent)
         stat = None if folder is None else fs.stat(folder, self.name)
         if folder is not None and stat is not None and S_ISREG(stat.st_mode):
             with (
@@ -149,11 +149,11 @@ class InPlace(Route):
         self._write_new()
 
     def for_barrier(self) -> Iterator[Handle]:
-        if (folder := self.site.folders.find(self.parent)) is not None:
+        if (folder := self.area.folders.find(self.parent)) is not None:
             yield from handles_under(self.fs, folder, self.name)
 
     def _restore(self, file: Handle) -> None:
-        data = read_file(self.fs, self.site.slots, self.slot + BACKUP)
+        data = read_file(self.fs, self.area.slots, self.slot + BACKUP)
         _ensure_mode(self.fs, file, self.step.old.mode)
         _overwrite(self.fs, file, data, self.step.old.mode)
 

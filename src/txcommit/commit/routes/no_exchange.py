@@ -17,11 +17,11 @@ class NoExchange(Exchange):
     exchanges = False
     _backed_up = False
 
-    def glance(self) -> None:
+    def check_before(self) -> None:
         if self._backed_up:  # The look afterwards is at the backup, and would miss a rename.
             self.check_original()
         else:
-            super().glance()
+            super().check_before()
 
     def swap_in(self, routes: Sequence[Route]) -> str:
         if not self._renames_over():

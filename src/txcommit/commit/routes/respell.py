@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from txcommit.commit.recovery.decide import Facts
+from txcommit.commit.routes.facts import Facts
 from txcommit.commit.routes.route import Finding, Route
 from txcommit.commit.step import MOVED_OUT
 from txcommit.disk.fingerprint import NO_FINGERPRINT, NOTHING
@@ -10,7 +10,7 @@ from txcommit.disk.fingerprint import NO_FINGERPRINT, NOTHING
 
 class Respell(Route):
     def apply(self, routes: Sequence[Route]) -> None:
-        self.site.folders.release(self.step.path, respelling=True)
+        self.area.folders.release(self.step.path, respelling=True)
         self._respell(self.name, self.step.spelling)
 
     def _respell(self, present: str, wanted: str) -> None:
@@ -22,7 +22,7 @@ class Respell(Route):
             fs.rename(slots, self.slot + MOVED_OUT, folder, wanted)
 
     def inspect(self) -> Finding:
-        folder, moved = self.site.folders.find(self.parent), self.look(MOVED_OUT)
+        folder, moved = self.area.folders.find(self.parent), self.look(MOVED_OUT)
         landed = folder is not None and self.step.spelling in self.fs.list_folder(folder)
         facts = Facts("respell", "new" if landed else "old", False, "none", False, False)
         if moved.stat is None:
@@ -32,7 +32,7 @@ class Respell(Route):
         return Finding(facts._replace(displaced="intact"), NOTHING, MOVED_OUT, moved)
 
     def take_back(self, finding: Finding, *, resumed: bool) -> None:
-        if finding.displaced.stat and self.site.folders.find(self.parent) is None:
+        if finding.displaced.stat and self.area.folders.find(self.parent) is None:
             self.set_aside(MOVED_OUT)
         elif finding.displaced.stat:
             self.put_over(MOVED_OUT, NO_FINGERPRINT, finding.displaced.fingerprint)

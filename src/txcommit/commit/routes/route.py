@@ -7,9 +7,9 @@ from stat import S_IFREG
 from typing import TYPE_CHECKING, NamedTuple
 
 from txcommit.commit.preserved import Displaced
-from txcommit.commit.recovery.decide import AtPath, Facts, Position
 from txcommit.commit.revalidate import busy, conflict, what_happened
-from txcommit.commit.step import CAPTURED, SUFFIXES, Site, Step
+from txcommit.commit.routes.facts import AtPath, Facts, Position
+from txcommit.commit.step import CAPTURED, SUFFIXES, Step, WorkArea
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import copy_tree, handles_under, link
 from txcommit.disk.fingerprint import NOTHING, Fingerprint, Kind, Seen, observe, same_inode
@@ -48,13 +48,13 @@ class Route:
     lease: Handle | None = None
     """On the original, once it has been displaced and checked."""
 
-    def __init__(self, site: Site, step: Step) -> None:
-        self.site = site
-        self.fs = site.fs
+    def __init__(self, area: WorkArea, step: Step) -> None:
+        self.area = area
+        self.fs = area.fs
         self.step = step
         self.parent, _, self.name = step.path.rpartition("/")
-        self.beside = step.place is Place.SIBLING
-        self.slot = f"{SIBLING_PREFIX if self.beside else ''}{site.commit_id}-{step.index}"
+        self.is_sibling = step.place is Place.SIBLING
+        self.slot = f"{SIBLING_PREFIX if self.is_sibling else ''}{area.commit_id}-{step.index}"
 
     def prepare(self, change: Change, writer: "SlotWriter") -> None:
         """Write the new content into the slot. Touches no path."""
@@ -83,7 +83,7 @@ class Route:
             return seen.fingerprint == step.new or facts.at_path == "new"
         return position.begun and (position.can_finish or bool(step.old))
 
-    def rewind(self, finding: Finding) -> None:
+    def refill_slot(self, finding: Finding) -> None:
         """Before `force`: put back in its slot what a rollback took from the path."""
         if not (self.step.new and finding.facts.captured):
             return
@@ -104,20 +104,20 @@ class Route:
     # Its slot.
 
     def folder(self) -> Handle:
-        return self.site.folders.get(self.parent)
+        return self.area.folders.get(self.parent)
 
     def slot_folder(self) -> Handle:
-        return self.site.folders.get(self.parent) if self.beside else self.site.slots
+        return self.area.folders.get(self.parent) if self.is_sibling else self.area.slots
 
     def find_slot_folder(self) -> Handle | None:
-        return self.site.folders.find(self.parent) if self.beside else self.site.slots
+        return self.area.folders.find(self.parent) if self.is_sibling else self.area.slots
 
     def displaced(self, suffix: str) -> Displaced:
-        where = self.site.folders.absolute(self.parent) if self.beside else self.site.slots_path
+        where = self.area.folders.absolute(self.parent) if self.is_sibling else self.area.slots_path
         return Displaced(where, self.slot + suffix, self.step.path)
 
     def set_aside(self, suffix: str) -> None:
-        self.site.preserved.keep(self.site.commit_id, [self.displaced(suffix)])
+        self.area.preserved.keep(self.area.commit_id, [self.displaced(suffix)])
 
     # Looking.
 
@@ -128,7 +128,7 @@ class Route:
         )
 
     def look_at_path(self) -> tuple[Seen, AtPath]:
-        folder, step = self.site.folders.find(self.parent), self.step
+        folder, step = self.area.folders.find(self.parent), self.step
         here = NOTHING if folder is None else self.recognise(observe(self.fs, folder, self.name))
         if here.fingerprint == step.new and (step.new != step.old or self.has_our_inode(here)):
             return here, "new"
@@ -238,11 +238,11 @@ def parents(routes: Iterable[Route]) -> list[str]:
 
 
 def slot_folders(routes: Sequence[Route]) -> Iterator[Handle]:
-    siblings = [route for route in routes if route.beside]
+    siblings = [route for route in routes if route.is_sibling]
     if siblings:
-        yield from routes[0].site.folders.for_barrier(parents(siblings))
+        yield from routes[0].area.folders.for_barrier(parents(siblings))
     if len(siblings) < len(routes):
-        yield routes[0].fs.open_folder(routes[0].site.slots, ".")
+        yield routes[0].fs.open_folder(routes[0].area.slots, ".")
 
 
 def secure_slots(why: Barrier, routes: Sequence[Route], suffix: str) -> None:
@@ -252,7 +252,7 @@ def secure_slots(why: Barrier, routes: Sequence[Route], suffix: str) -> None:
         barrier(fs, why, chain(chain.from_iterable(files), slot_folders(routes)))
 
 
-def secure_paths(why: Barrier, site: Site, routes: Sequence[Route]) -> None:
+def secure_paths(why: Barrier, area: WorkArea, routes: Sequence[Route]) -> None:
     """One barrier for all that a dead process, or a rollback, did at these steps' paths."""
     files = chain.from_iterable(route.for_barrier() for route in routes)
-    barrier(site.fs, why, chain(files, site.folders.for_barrier(parents(routes))))
+    barrier(area.fs, why, chain(files, area.folders.for_barrier(parents(routes))))

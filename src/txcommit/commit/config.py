@@ -7,8 +7,8 @@ from msgspec import Struct
 
 from txcommit.commit.location import Location
 from txcommit.commit.preserved import Preserved
-from txcommit.commit.recorders import Witness
-from txcommit.commit.step import Site
+from txcommit.commit.recorders import Announcer
+from txcommit.commit.step import WorkArea
 from txcommit.commit.store import PRESERVED, SLOTS, LockedStore, Store
 from txcommit.disk.files import Closing
 from txcommit.disk.folders import Folders, open_root
@@ -22,8 +22,8 @@ LOCK_TIMEOUT_S = 10.0
 BUSY_TIMEOUT_S = 0.5
 
 
-class Home(Protocol):
-    """Where the workspace's records are."""
+class Locator(Protocol):
+    """Finds the workspace's records, or a place for them."""
 
     def locate(self, root: Handle) -> Location:
         """Changes nothing."""
@@ -35,12 +35,12 @@ class Home(Protocol):
         """Tie the workspace to its clean store, durably."""
 
 
-class Setting(Struct):
+class EngineConfig(Struct):
     fs: FileSystem
     root: str
     state_dir: str
-    home: Home
-    witness: Witness
+    locator: Locator
+    announcer: Announcer
     guard: Callable[[str], None]
     """Raises unless this host may change the path, which comes from a record."""
     report: Callable[[Recovered], None]
@@ -52,7 +52,7 @@ class Setting(Struct):
 
     def locate(self) -> Location:
         with Closing(self.fs, open_root(self.fs, self.root)) as root:
-            return self.home.locate(root)
+            return self.locator.locate(root)
 
     def history(self) -> History:
         history = self.locate().history
@@ -68,9 +68,9 @@ class Setting(Struct):
             self.fs, self.preserved_path or f"{location.store}/{PRESERVED}", spare_path
         )
 
-    def site(self, folders: Folders, location: Location, store: Store, commit_id: str) -> Site:
+    def area(self, folders: Folders, location: Location, store: Store, commit_id: str) -> WorkArea:
         slots = store.slots() if isinstance(store, LockedStore) else store.find_slots()
-        return Site(
+        return WorkArea(
             self.fs,
             folders,
             store.folder if slots is None else slots,
