@@ -309,3 +309,21 @@ def test_recovery_asks_when_a_file_is_in_the_way_of_a_half_drained_folder():
         kept = workspace.resolve(entry.id, "restore")
     assert stories.read(fs, "/work/d/c") == FILES["/work/d/c"]
     assert b"theirs" in [stories.read(fs, path) for path in kept]
+
+
+def test_new_content_is_kept_although_its_other_name_is_a_backup_that_goes():
+    def replace_b_and_kill(fs):
+        OtherProgram(fs).write("/work/theirs", b"theirs")
+        OtherProgram(fs).move("/work/theirs", "/work/b")
+        return fs.after_kill()
+
+    def a_is_new(step):
+        return step.name == "replace" and "a" in step.args
+
+    fs = run("no exchange, swap", a_is_new, replace_b_and_kill)[1]
+    assert stories.read(fs, "/work/a") == FILES["/work/b"]
+    with stories.opened(fs) as (host, _):
+        for entry in host.server_status().recovery:
+            host.resolve(entry.id, "restore")
+    assert stories.read(fs, "/work/a") == FILES["/work/a"]
+    assert stories.is_on_disk(fs, FILES["/work/b"])

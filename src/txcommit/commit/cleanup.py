@@ -29,7 +29,7 @@ def clean_up(
     """The new content of the steps in `relied_on` has been in use, and is set aside too."""
     if not routes:
         return
-    files, theirs, ours = [], [], []
+    files, theirs, ours, used = [], [], [], []
     for route in routes:
         if route.lease is not None and not route.is_sibling:
             files.append((route, route.leftovers[0]))
@@ -42,8 +42,8 @@ def clean_up(
                 continue
             if trust == "keep_all" or not _is_known(route, slots, suffix, seen, trust):
                 theirs.append(route.displaced(suffix))
-            elif route in relied_on and _is_only_copy(route, slots, suffix, seen):
-                ours.append(route.displaced(suffix))
+            elif route in relied_on and _may_be_new(route, seen):
+                used.append((route, slots, suffix))
             # A hard-linked file goes at once, so that the count is right for its other names.
             elif (
                 seen.fingerprint.kind is Kind.FILE
@@ -54,6 +54,12 @@ def clean_up(
             elif not _removed(partial(remove_tree, area.fs), slots, name):
                 theirs.append(route.displaced(suffix))
     theirs += [route.displaced(suffix) for route, suffix in _remove_files(area, files)]
+    # Last, so that a name which was about to go does not pass for another copy.
+    for route, slots, suffix in used:
+        if _is_only_copy(route, slots, suffix, route.look(suffix)):
+            ours.append(route.displaced(suffix))
+        elif not _removed(partial(remove_tree, area.fs), slots, route.slot + suffix):
+            theirs.append(route.displaced(suffix))
     if theirs:
         area.preserved.keep(area.commit_id, theirs)
     if ours:
@@ -90,14 +96,18 @@ def is_disposable(route: Route, suffix: str, seen: Seen, trust: Trust) -> bool:
     return our_link and seen.fingerprint.kind is Kind.FILE and seen.stat.st_nlink > 1
 
 
+def _may_be_new(route: Route, seen: Seen) -> bool:
+    if seen.fingerprint.kind is Kind.FOLDER:
+        return seen.fingerprint != route.step.old
+    return seen.fingerprint.version == route.step.new.version
+
+
 def _is_only_copy(route: Route, slots: Handle, suffix: str, seen: Seen) -> bool:
-    """Whether it holds new bytes. Files that only moved are back, so their second names go."""
-    fs, step = route.fs, route.step
-    if seen.fingerprint.kind is not Kind.FOLDER:
-        at_path = route.look_at_path()[0].fingerprint.version
-        is_new = seen.fingerprint.version == step.new.version != at_path
-        return is_new and seen.stat is not None and seen.stat.st_nlink == 1
-    return seen.fingerprint != step.old and _unlink_shared(fs, slots, route.slot + suffix)
+    """Files that only moved are back, so their second names go."""
+    if seen.fingerprint.kind is Kind.FOLDER:
+        return _unlink_shared(route.fs, slots, route.slot + suffix)
+    is_back = seen.fingerprint.version == route.look_at_path()[0].fingerprint.version
+    return not is_back and seen.stat is not None and seen.stat.st_nlink == 1
 
 
 def _unlink_shared(fs: FileSystem, parent: Handle, name: str) -> bool:
