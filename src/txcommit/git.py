@@ -12,7 +12,13 @@ _REPOSITORY_VARIABLES = re.compile(
     "|ALTERNATE_OBJECT_DIRECTORIES|GRAFT_FILE|SHALLOW_FILE|QUARANTINE_PATH|REFERENCE_BACKEND)"
 )
 # With these settings, no file in a workspace can name a program for git to run.
-_COMMAND = ("git", "-c", "core.fsmonitor=false", "-c", "safe.bareRepository=explicit")
+_COMMAND = (
+    "git",
+    *("-c", "core.fsmonitor=false"),
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "protocol.allow=never"),
+    *("-c", "safe.bareRepository=explicit"),
+)
 
 
 class GitFailed(Exception):
@@ -24,12 +30,12 @@ def environment() -> dict[str, str]:
     return {k: v for k, v in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(k)}
 
 
-def run_git(*arguments: str, ok: Container[int] = (0,)) -> str:
+def run_git(*arguments: str, ok: Container[int] = (0,), given: str = "") -> str:
     """What git prints. `GitFailed` if it is missing, hangs, or exits with a code not in `ok`."""
     try:
         result = subprocess.run(
             [*_COMMAND, *arguments],
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
             env=environment(),
             timeout=TIMEOUT_S,

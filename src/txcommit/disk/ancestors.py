@@ -5,12 +5,11 @@ from contextlib import suppress
 
 from txcommit.disk.files import Closing, folders_above
 from txcommit.disk.folders import Folders
+from txcommit.disk.stamps import is_settled
 from txcommit.fs import FileSystem, Handle
 from txcommit.plan import split
 
 _MAX_REMEMBERED = 100_000
-_SECOND_NS = 1_000_000_000
-_FINE_TICK_NS = 20_000_000
 
 Synced = dict[tuple[int, int], int]
 """For a device and an inode, the folder's change time when it was last synced."""
@@ -35,9 +34,7 @@ def unsynced_ancestors(
     for path in ancestors_of(below):
         stat = fs.fstat(folder := folders.get(path))
         if synced.get((stat.st_dev, stat.st_ino)) != stat.st_ctime_ns:
-            # Within one tick of the file system's clock, a further change would not show.
-            tick_ns = _FINE_TICK_NS if stat.st_ctime_ns % _SECOND_NS else 2 * _SECOND_NS
-            if fs.now_ns() - stat.st_ctime_ns > tick_ns:
+            if is_settled(stat, fs.now_ns()):
                 noted[stat.st_dev, stat.st_ino] = stat.st_ctime_ns
             yield fs.open_folder(folder, ".")
 

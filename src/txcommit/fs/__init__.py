@@ -3,9 +3,19 @@
 import functools
 import sys
 
-from txcommit.fs.protocol import Feature, FileSystem, Handle, Metadata, Stat, Volume, Work
+from txcommit.fs.protocol import Feature, FileSystem, Handle, Listing, Metadata, Stat, Volume, Work
 
-__all__ = ["Feature", "FileSystem", "Handle", "Metadata", "Stat", "Volume", "Work", "native"]
+__all__ = [
+    "Feature",
+    "FileSystem",
+    "Handle",
+    "Listing",
+    "Metadata",
+    "Stat",
+    "Volume",
+    "Work",
+    "native",
+]
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from threading import RLock, get_ident
 
@@ -27,6 +28,11 @@ class _Closed(int):
 def open_at(folder: Handle | None, name: str, flags: int, mode: int = 0) -> Handle:
     # Through `map`, because Python runs no signal handler between two calls that C makes.
     return next(map(Descriptor, map(partial(os.open, name, flags, dir_fd=folder), (mode,))))
+
+
+def open_each(folder: Handle, names: list[str], flags: int) -> Iterator[Handle]:
+    """As `open_at`. After an error it goes on with the next name."""
+    return map(Descriptor, map(partial(os.open, flags=flags, dir_fd=folder), names))
 
 
 def disown(handle: Handle) -> None:

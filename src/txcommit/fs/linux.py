@@ -42,6 +42,7 @@ _STATX_MNT_ID = 0x1000
 # Of struct statx: mask, inode, birth seconds and nanoseconds, device major and minor, mount id.
 _STATX = struct.Struct("=I28xQ40xqI44xIIQ")
 _FS_IOC_GETFLAGS = 0x80006601 | struct.calcsize("l") << 16
+_FICLONE = 0x40049409
 _FS_CASEFOLD_FL = 0x40000000
 _NOT_THERE = frozenset({errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG})
 _UNMARKED = _NOT_THERE | {errno.ENODATA, errno.EACCES}
@@ -164,6 +165,13 @@ class LinuxFileSystem(PosixFileSystem):
         if ctypes.get_errno() in (errno.ENOSYS, errno.EPERM, errno.ENAMETOOLONG):
             return super().open_path(path)
         raise _last_error(path)
+
+    def clone(self, file: Handle, descriptor: int) -> bool:
+        try:
+            fcntl.ioctl(descriptor, _FICLONE, file)
+        except OSError:  # ioctl_ficlone(2): another volume, or one without reflinks.
+            return False
+        return True
 
     def has_writer(self, file: Handle) -> bool:
         # A broken lease signals its holder, and the default, SIGIO, would kill us.

@@ -7,14 +7,14 @@ import stat
 import sys
 import time
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from types import ModuleType
 
 assert sys.platform != "win32"
 
-from txcommit.fs.descriptors import close, open_at, open_guarded  # noqa: E402
+from txcommit.fs.descriptors import close, open_at, open_each, open_guarded  # noqa: E402
 from txcommit.fs.parallel import flush_all, side_by_side  # noqa: E402
-from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work  # noqa: E402
+from txcommit.fs.protocol import Handle, Listing, Metadata, Stat, Volume, Work  # noqa: E402
 
 NAME_MAX_BYTES = 255
 # How file systems say that they lack a feature. rename(2) and fsync(2) use EINVAL for it.
@@ -101,6 +101,35 @@ class PosixFileSystem:
 
     def list_folder(self, folder: Handle) -> list[str]:
         return os.listdir(folder)
+
+    def list_by_kind(self, folder: Handle) -> Listing:
+        found = files, folders, links, others = Listing([], [], [], [])
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    links.append(entry.name)
+                elif entry.is_file():
+                    files.append(entry.name)
+                else:
+                    (folders if entry.is_dir() else others).append(entry.name)
+        return found
+
+    def read_starts(self, folder: Handle, names: list[str], size: int) -> Iterator[bytes | None]:
+        files, pread = open_each(folder, names, _FILE), os.pread
+        for _ in names:
+            try:
+                file = next(files)
+                try:
+                    data = pread(file, size, 0)
+                finally:
+                    close(file)
+            except OSError:
+                yield None
+            else:
+                yield data
+
+    def clone(self, file: Handle, descriptor: int) -> bool:
+        return False
 
     def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
         data = os.pread(file, size, offset)

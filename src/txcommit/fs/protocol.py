@@ -17,7 +17,7 @@ Where `volume` lists a feature as lacking, its call may still report success, an
 else. Callers do not use such a feature, or look at what it did.
 """
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Literal, NamedTuple, Protocol
 
 Handle = int
@@ -56,6 +56,15 @@ class Volume(NamedTuple):
 
     name: str
     lacks: frozenset[Feature]
+
+
+class Listing(NamedTuple):
+    """The names in a folder, by kind and in no order."""
+
+    files: list[str]
+    folders: list[str]
+    links: list[str]
+    others: list[str]
 
 
 class Metadata(NamedTuple):
@@ -99,6 +108,14 @@ class FileSystem(Protocol):
     def fstat(self, handle: Handle) -> Stat: ...
 
     def list_folder(self, folder: Handle) -> list[str]: ...
+
+    def list_by_kind(self, folder: Handle) -> Listing: ...
+
+    def read_starts(self, folder: Handle, names: list[str], size: int) -> Iterator[bytes | None]:
+        """One read of up to `size` bytes from each file. None for one that could not be read."""
+
+    def clone(self, file: Handle, descriptor: int) -> bool:
+        """Make an empty file of the real disk share this one's blocks. False if it cannot."""
 
     def read(self, file: Handle, size: int, offset: int = 0) -> bytes:
         """`size` bytes from `offset`; fewer only at the end of the file."""

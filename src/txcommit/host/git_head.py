@@ -10,7 +10,8 @@ import re
 
 from msgspec import Struct
 
-from txcommit.disk.files import GONE, Closing, folders_above, read_file, split_absolute
+from txcommit.disk.files import GONE, Closing, folders_above, split_absolute
+from txcommit.disk.git_folder import common_folder, follow_marker, read_text
 from txcommit.errors import HeadMoved
 from txcommit.fs import FileSystem, Handle
 
@@ -71,7 +72,7 @@ class HeadGuard:
         except OSError as error:
             if error.errno not in GONE:
                 raise
-            return self._read(_follow(fs, git_dir), follow=False) if follow else None
+            return self._read(follow_marker(fs, git_dir), follow=False) if follow else None
         try:
             value = _read_ref(fs, folder, git_dir, "HEAD")
         finally:
@@ -86,7 +87,7 @@ class HeadGuard:
 
     def _read_reftable(self, git_dir: str) -> Head:
         # Tables are never changed, and each update of a reference lists a new one.
-        stamp, last = _text(self._fs, f"{git_dir}/reftable/tables.list") or None, self._last
+        stamp, last = read_text(self._fs, f"{git_dir}/reftable/tables.list") or None, self._last
         if stamp and last and last.value and (last.git_dir, last.stamp) == (git_dir, stamp):
             return last
         value, problem = _ask_git(git_dir, "symbolic-ref", "-q", "HEAD")
@@ -136,16 +137,6 @@ def _markers(fs: FileSystem, root: str) -> list[str]:
     return markers
 
 
-def _follow(fs: FileSystem, marker: str) -> str:
-    """For a `.git` that is a link, or the file by which a worktree or submodule names its own."""
-    target = fs.resolve(marker)
-    pointer = _text(fs, target) or ""
-    if pointer.startswith("gitdir:") and "\0" not in pointer:
-        named = pointer.removeprefix("gitdir:").strip()
-        return fs.resolve(os.path.join(split_absolute(marker)[0], named))
-    return target
-
-
 def _private_head(fs: FileSystem, git_dir: str) -> Head:
     """Another user's repository further up. Git replaces HEAD by a rename, which dates `.git`."""
     parent, name = split_absolute(git_dir)
@@ -153,17 +144,6 @@ def _private_head(fs: FileSystem, git_dir: str) -> Head:
         stat = fs.stat(folder, name)
     stamp = stat and (stat.st_ino, stat.st_mtime_ns, stat.st_ctime_ns)
     return Head(git_dir, problem="this user may not read it", stamp=stamp)
-
-
-def _text(fs: FileSystem, path: str) -> str | None:
-    parent, name = split_absolute(path)
-    try:
-        with Closing(fs, fs.open_path(parent)) as folder:
-            return os.fsdecode(read_file(fs, folder, name)).strip()
-    except OSError as error:
-        if error.errno not in GONE:
-            raise
-        return None
 
 
 def _read_ref(fs: FileSystem, folder: Handle, folder_path: str, name: str) -> str | None:
@@ -178,7 +158,7 @@ def _read_ref(fs: FileSystem, folder: Handle, folder_path: str, name: str) -> st
         # With core.preferSymlinkRefs, the link's text is the other reference's name.
         text = fs.read_link(folder, name)
         if not text.startswith("refs/"):
-            text = _text(fs, fs.resolve(f"{folder_path}/{name}")) or ""
+            text = read_text(fs, fs.resolve(f"{folder_path}/{name}")) or ""
     else:
         try:
             text = os.fsdecode(fs.read(file, _MAX_REF_BYTES))
@@ -204,14 +184,14 @@ def _commit_of(fs: FileSystem, head: Head) -> str:
         if problem:
             _require_known(Head(head.git_dir, problem=problem))
         return commit
-    common = fs.resolve(os.path.join(head.git_dir, _text(fs, f"{head.git_dir}/commondir") or "."))
+    common = common_folder(fs, head.git_dir)
     value = head.value
     for _ in range(_MAX_SYMBOLIC_DEPTH):
         if not value.startswith("refs/") or "\0" in value:
             break
-        loose = _text(fs, fs.resolve(f"{common}/{value}"))
+        loose = read_text(fs, fs.resolve(f"{common}/{value}"))
         if not loose:
-            packed = _text(fs, fs.resolve(f"{common}/packed-refs")) or ""
+            packed = read_text(fs, fs.resolve(f"{common}/packed-refs")) or ""
             match = re.search(rf"^([0-9a-f]+) {re.escape(value)}$", packed, re.MULTILINE)
             return match[1] if match else ""
         value = loose.removeprefix(_REF).strip()

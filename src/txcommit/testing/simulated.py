@@ -8,6 +8,7 @@ import stat
 from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
+from txcommit.fs.bulk import OneByOne
 from txcommit.fs.protocol import Handle, Metadata, Volume, Work
 from txcommit.testing.disk import ROOT, Inode
 from txcommit.testing.kernel import READ, WRITE, Kernel
@@ -36,7 +37,7 @@ def sync_each(
             return
 
 
-class SimulatedFileSystem(Kernel):
+class SimulatedFileSystem(Kernel, OneByOne):
     """Pass it as `fs=` to `Host`, `transaction`, `read` or `save`. Paths are POSIX-style."""
 
     @property

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
 
+from txcommit.fs.bulk import OneByOne
 from txcommit.fs.parallel import flush_all, side_by_side
 from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work
 from txcommit.fs.windows import entries, metadata, names, nt, security, status
@@ -86,7 +87,7 @@ def _lock_range() -> ctypes.Array[ctypes.c_char]:
     return ctypes.create_string_buffer(struct.pack("PPQP", 0, 0, _LOCKED_BYTE, 0))
 
 
-class WindowsFileSystem:
+class WindowsFileSystem(OneByOne):
     def __init__(self) -> None:
         self._writable: set[Handle] = set()
         self._made_private: set[Handle] = set()
