@@ -117,6 +117,19 @@ class ReadOnlyFile(_EditError):
     """The file is not writable, and the transaction does not change its mode."""
 
 
+class CommandFailed(_EditError):
+    """A program could not be started, ended with a bad exit code, timed out or was cancelled."""
+
+    @property
+    def exit_code(self) -> int | None:
+        """Negative for a signal. None unless it came to an end by itself."""
+        return self.details.get("exit_code")
+
+    @property
+    def output(self) -> str:
+        return str(self.details.get("output", ""))
+
+
 class KeyReused(TxCommitError):
     """The key already names another request."""
 

@@ -10,6 +10,9 @@ from typing import Any, Literal, TypeVar
 
 T = TypeVar("T")
 
+Checkpoint = Callable[[], None]
+"""Called again and again during long work. Whatever it raises ends that work."""
+
 ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
 Resolution = Literal["restore", "finish", "keep"]
 CheckState = Literal["passed", "cached", "failed", "skipped", "not_run", "unknown"]
@@ -63,11 +66,14 @@ def changed(value: T, **fields: object) -> T:
 
 @dataclass(frozen=True)
 class Limits:
-    """Past any of these, staging raises `LimitExceeded`."""
+    """Past any of these, a call raises `LimitExceeded`."""
 
     file_bytes: int = 256 << 20
     transaction_bytes: int = 1 << 30
     paths: int = 200_000
+    matches: int = 100_000
+    search_seconds: float = 30.0
+    copy_bytes: int = 8 << 30
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,47 @@ class Document:
     def text(self) -> str:
         decode: Callable[[bytes], str] = _lazy(self, "decode")
         return decode(self.data)
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """What is at a path."""
+
+    path: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+    """Of a file. 0 for anything else."""
+    mode: int | None
+    """None for a link, and for something new that will get the default permissions."""
+    target: str | None = None
+    modified: datetime | None = field(default=None, compare=False)
+    """None for what is staged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    """A line that a search found."""
+
+    path: str
+    line: int
+    """From 1."""
+    text: str
+    """The whole line, without its ending."""
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """What a program did in the copy."""
+
+    exit_code: int
+    output: str
+    """Standard output and standard error together."""
+    changed: tuple[str, ...]
+    """The paths at which something was staged."""
+    ignored: tuple[str, ...]
+    """What it wrote that git ignores, which is not staged. A folder's path ends in a slash."""
+    skipped: Mapping[str, str]
+    """Its other changes that are not staged, each with the reason."""
 
 
 @dataclass(frozen=True)
@@ -126,6 +173,10 @@ class CheckResult:
     exit_code: int | None = None
     log_tail: str = ""
     log_length: int = 0
+    failed_before: bool = False
+    """The command fails without the change too."""
+    improved: bool = False
+    """It reports fewer failures than without the change, and no new one. It then blocks nothing."""
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,3 @@ def is_dead(pid_file):
 
 def states(report):
     return {result.name: result.state for result in report.results}
-
-
-def copies(state):
-    return list(state.glob("checks/*"))

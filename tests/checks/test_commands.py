@@ -7,10 +7,10 @@ import tempfile
 import pytest
 
 import txcommit
-from tests.checks.helpers import copies, is_dead, lingering, shell, states, until
+from tests.checks.helpers import is_dead, lingering, shell, states, until
 from tests.trees import FOLDER, Link, everything_in, git, mode_of, plant, tree_of
 from txcommit import Check
-from txcommit.checks.log import END_CHARACTERS, HEAD_CHARACTERS
+from txcommit.worktree.log import END_CHARACTERS, HEAD_CHARACTERS
 
 
 def touched(workspace):
@@ -28,7 +28,7 @@ def seen(checked, tmp_path):
         tx = touched(checked(shell(f"cp -a . {kept}", **options)))
         stage(tx)
         assert tx.validate().blocking == ()
-        tree = everything_in(kept)
+        tree = tree_of(kept)
         del tree["staged"]
         return tree
 
@@ -54,7 +54,7 @@ def test_the_copy_is_what_the_commit_would_leave(checked, root, tmp_path):
     assert mode_of(kept / "a") == 0o750
 
 
-def test_nothing_that_a_command_writes_reaches_the_workspace(checked, root, state, tmp_path):
+def test_nothing_that_a_command_writes_reaches_the_workspace(checked, root, tmp_path):
     plant(tmp_path, {"outside/back": Link(root), "outside/file": b"outside"})
     links = {
         "absolute": Link(root / "d/f"),
@@ -80,7 +80,6 @@ def test_nothing_that_a_command_writes_reaches_the_workspace(checked, root, stat
     assert result.log_tail.split()[-2:] == ["5", "outside"]
     assert "not in the copy: 'parent'" in result.log_tail
     assert everything_in(root) == before
-    assert copies(state) == []
 
 
 def test_each_command_gets_a_fresh_private_copy(checked, root):
@@ -142,6 +141,7 @@ def test_git_decides_about_tracked_files_excludes_and_nested_repositories(seen, 
 
 @pytest.mark.parametrize("fault", ["missing", "failing"])
 def test_in_a_repository_no_command_passes_without_gits_answer(checked, root, monkeypatch, fault):
+    plant(root, {".gitignore": b"*.log", "a.log": b""})
     git(root, "init")
     workspace = checked(shell("true"))
     passed, refused = touched(workspace), touched(workspace)
@@ -161,10 +161,9 @@ def test_outside_a_repository_git_is_not_needed(checked, root, monkeypatch):
     assert touched(checked(shell("true"))).validate().blocking == ()
 
 
-def test_git_in_the_copy_finds_no_repository(checked, root, state, monkeypatch):
-    git(root, "init")
+def test_git_in_the_copy_finds_no_other_repository(checked, tmp_path, state, monkeypatch):
     git(state.parent, "init")
-    monkeypatch.setenv("GIT_DIR", str(root / ".git"))
+    monkeypatch.setenv("GIT_DIR", str(state.parent / ".git"))
     assert touched(checked(shell("! git rev-parse"))).validate().blocking == ()
 
 
@@ -173,22 +172,20 @@ def test_the_command_is_told_where_it_is(checked, root):
     assert touched(checked(check)).validate().result("command").log_tail == f"{root}\n"
 
 
-def test_each_ending_has_its_state(checked, state):
+def test_each_ending_has_its_state(checked):
     checks = shell("exit 3", "code"), shell("kill -9 $$", "signal"), Check("absent", ["./none"])
     report = touched(checked(*checks)).validate()
     assert states(report) == {"code": "failed", "signal": "failed", "absent": "not_run"}
     assert [result.exit_code for result in report.results] == [3, -9, None]
     assert "./none" in report.result("absent").reason
-    assert copies(state) == []
 
 
-def test_the_time_limit_kills_the_whole_group(checked, pid_file, state):
+def test_the_time_limit_kills_the_whole_group(checked, pid_file):
     report = touched(checked(lingering(pid_file, timeout=1))).validate()
     (result,) = report.results
     assert (result.state, result.log_tail) == ("unknown", "started\n")
     assert "timed out" in result.reason and report.blocking == ("command",)
     until(lambda: is_dead(pid_file))
-    assert copies(state) == []
 
 
 def test_what_a_command_leaves_running_is_killed(checked, pid_file):
@@ -197,7 +194,7 @@ def test_what_a_command_leaves_running_is_killed(checked, pid_file):
 
 
 @pytest.mark.parametrize("how", ["cancel", "rollback", "close"])
-def test_a_run_can_be_watched_and_stopped(root, state, pid_file, how):
+def test_a_run_can_be_watched_and_stopped(root, pid_file, how):
     with txcommit.Host(root, checks=[lingering(pid_file), shell("true", "next")]) as host:
         tx = touched(host.open(root))
         run = tx.start_validation()
@@ -211,7 +208,6 @@ def test_a_run_can_be_watched_and_stopped(root, state, pid_file, how):
         {"cancel": run.cancel, "rollback": tx.rollback, "close": host.close}[how]()
         assert [result.reason for result in run.wait().results] == ["It was cancelled."] * 2
     until(lambda: is_dead(pid_file))
-    assert copies(state) == []
 
 
 def test_a_checkpoint_stops_apply_before_it_writes(checked, root, pid_file):
@@ -227,9 +223,7 @@ def test_a_checkpoint_stops_apply_before_it_writes(checked, root, pid_file):
     assert everything_in(root) == {}
 
 
-def test_a_killed_host_leaves_no_process_and_the_next_removes_its_copy(
-    checked, root, state, pid_file
-):
+def test_a_killed_host_leaves_no_process(root, pid_file):
     script = (
         f"from txcommit import *\ntx = transaction('.', checks=[{lingering(pid_file)!r}])\n"
         "tx.write('a', ''); tx.validate()"
@@ -237,13 +231,9 @@ def test_a_killed_host_leaves_no_process_and_the_next_removes_its_copy(
     with subprocess.Popen([sys.executable, "-c", script], cwd=root) as host:
         try:
             until(pid_file.exists)
-            checked(shell("true"))
-            assert len(copies(state)) == 1
         finally:
             host.kill()
     until(lambda: is_dead(pid_file))
-    checked(shell("true"))
-    assert copies(state) == []
 
 
 def test_unfinished_runs_are_bounded(checked):

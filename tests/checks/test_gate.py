@@ -181,7 +181,7 @@ def test_the_same_key_is_the_same_run(checked, tally):
     tx.write("b", "")
     again = tx.validate(key="v")
     assert again.id == first.id and again.result("command").stale
-    assert times_run(tally) == 1
+    assert times_run(tally) == 2  # With the change, and without.
     with pytest.raises(txcommit.KeyReused):
         tx.validate(["json"], key="v")
 

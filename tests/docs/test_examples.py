@@ -85,6 +85,8 @@ def crashed(project):
         ("docs/format.md", "project/hello.txt", b"Hello\n"),
         ("docs/guide.md", "project/notes.md", b"We moved util.\n\nA colleague's line.\n"),
         ("docs/patches.md", "project/greeting.txt", b"hello\neveryone\n"),
+        ("docs/programs.md", "project/app.py", b"import util\nutil.start()\n"),
+        ("docs/search.md", "project/app.py", b"import helpers\n"),
         ("docs/promises.md", "project/util.py", b"theirs\n"),
     ],
 )

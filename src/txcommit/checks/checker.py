@@ -2,35 +2,34 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from txcommit.checks import scratch, syntax
-from txcommit.checks.configuration import configured, matcher
-from txcommit.checks.inputs import Source
-from txcommit.checks.log import Log
-from txcommit.checks.process import run_command
-from txcommit.checks.python_hook import Redirect
-from txcommit.checks.redirecting import prepare
-from txcommit.checks.run import POLL_S, Checkpoint, CheckRun, Finding, Record
-from txcommit.errors import LimitExceeded, NotFound, TxCommitError
-from txcommit.fs import FileSystem
-from txcommit.git import GitFailed
-from txcommit.models import Check, CheckResult, CheckState, moment
-from txcommit.plan import FileChange, Summary
+from txcommit.checks import syntax
+from txcommit.checks.configuration import configured
+from txcommit.checks.failures import fails_less
+from txcommit.checks.run import POLL_S, CheckRun, Finding, Record
+from txcommit.errors import Conflict, LimitExceeded, NotFound, TxCommitError
+from txcommit.models import Check, Checkpoint, CheckResult, CheckState, moment
+from txcommit.plan import Entry, FileChange, Summary, version_of
 from txcommit.staging.paths import below
 from txcommit.staging.previewing import digest_of
+from txcommit.worktree.inputs import gather
+from txcommit.worktree.items import Inputs, Source
+from txcommit.worktree.layer import Layer
+from txcommit.worktree.log import Log
+from txcommit.worktree.patterns import matcher
+from txcommit.worktree.pool import borrowed
+from txcommit.worktree.process import run_command
+from txcommit.worktree.program import Stopped
+from txcommit.worktree.redirecting import prepare
 
 MAX_RUNS_KEPT = 64
 MAX_RUNS_UNFINISHED = 16
-MAX_PASSES_KEPT = 64
+MAX_VERDICTS_KEPT = 64
 COMMANDS_AT_ONCE = 2
-
-
-class _Stopped(Exception):
-    """Cancelled, or out of time."""
 
 
 def finding(check: Check, state: CheckState, reason: str, log: Log | None = None) -> Finding:
@@ -51,7 +50,9 @@ class Change:
     def covered_by(self, check: Check) -> Callable[[str | None], bool]:
         matches, source = matcher(check.patterns), self.source
         # Patterns hold from each root too, or opening a subfolder would get round them.
-        above = [rest + "/" for root in source.host_roots if (rest := below(root, source.root))]
+        above = [
+            rest + "/" for root in source.host_roots if (rest := below(root, source.scanner.root))
+        ]
         return lambda path: path is not None and any(matches(at + path) for at in ["", *above])
 
     def files_for(self, check: Check) -> list[FileChange]:
@@ -63,43 +64,36 @@ class Change:
         folders = [*self.summary.folders_created, *dict(self.summary.folders_deleted)]
         return bool(self.files_for(check)) or any(covers(path + "/") for path in folders)
 
+    @property
+    def is_empty(self) -> bool:
+        summary = self.summary
+        return not (summary.files or summary.folders_created or summary.folders_deleted)
+
+    def inputs(self, check: Check, checkpoint: Checkpoint) -> Inputs:
+        wanted = matcher(check.include_ignored) if check.include_ignored else None
+        return gather(self.source, Layer.of(self.summary), wanted, checkpoint, loose_files=False)
+
     def fingerprint(self, check: Check) -> str:
         """Of all that the check would see now."""
         if not check.command:
             return digest_of(Summary(self.files_for(check), [], []))
-        return self.source.scan(self.summary, check.include_ignored, lambda: None).fingerprint()
+        return self.inputs(check, lambda: None).fingerprint(self.source.scanner, lambda: None)
+
+    def content(self, entry: Entry) -> bytes:
+        data = self.source.scanner.content(entry)
+        if entry.size >= 0 and version_of(data) != entry.version:
+            raise Conflict(f"{entry.origin!r} has changed since it was staged.")
+        return data
 
 
 class Checker:
-    def __init__(
-        self,
-        checks: Iterable[Check | str],
-        fs: FileSystem,
-        roots: Sequence[str],
-        state_dir: str,
-        is_sealed: Callable[[str, str], bool],
-        *,
-        read_only: bool,
-    ) -> None:
+    def __init__(self, checks: Iterable[Check | str], *, read_only: bool) -> None:
         self.checks = configured(checks)
         self.read_only = read_only
-        self._fs = fs
-        self._roots = roots
-        self._state_dir = state_dir
-        self._is_sealed = is_sealed
         self._mutex = threading.Lock()
         self._turns = threading.Semaphore(COMMANDS_AT_ONCE)
-        self._sources: dict[str, Source] = {}
         self._runs: dict[str, tuple[Record, CheckRun]] = {}
-        self._passes: dict[tuple[str, str, str], Finding] = {}
-        if not read_only and any(check.command for check in self.checks):
-            scratch.sweep(state_dir)
-
-    def source(self, root: str) -> Source:
-        def is_sealed(path: str) -> bool:
-            return self._is_sealed(f"{root.rstrip('/')}/{path}", path)
-
-        return self._sources.setdefault(root, Source(self._fs, root, self._roots, is_sealed))
+        self._verdicts: dict[tuple[str, str, str], Finding] = {}
 
     def find(self, root: str, run_id: str) -> CheckRun:
         record, run = self._runs.get(run_id, (None, None))
@@ -148,9 +142,9 @@ class Checker:
                 log = record.findings[check.name].log
                 try:
                     found = self._run(record, change, check, log, fresh)
-                except _Stopped as stopped:
+                except Stopped as stopped:
                     found = finding(check, "unknown", str(stopped), log)
-                except (OSError, GitFailed, TxCommitError) as error:
+                except (OSError, TxCommitError) as error:
                     found = finding(check, "not_run", f"It could not be started: {error}", log)
                 except Exception as error:  # No caller is there to catch it.
                     found = finding(check, "unknown", f"txcommit failed with {error!r}.", log)
@@ -166,9 +160,9 @@ class Checker:
 
         def checkpoint() -> None:
             if record.cancelled.is_set():
-                raise _Stopped("It was cancelled.")
+                raise Stopped("It was cancelled.")
             if time.monotonic() > deadline:
-                raise _Stopped(f"It timed out after {check.timeout:g} seconds.")
+                raise Stopped(f"It timed out after {check.timeout:g} seconds.")
 
         checkpoint()
         while check.command and not self._turns.acquire(timeout=POLL_S):
@@ -181,30 +175,47 @@ class Checker:
                 self._turns.release()
 
     def _run(self, record: Record, change: Change, check: Check, log: Log, fresh: bool) -> Finding:
-        source, exit_code = change.source, None
         with self._turn(record, check) as checkpoint:
             record.findings[check.name] = finding(check, "unknown", "It is still running.", log)
-            began_ns, began = self._fs.now_ns(), time.monotonic()
-            inputs = None
-            if check.command:
-                inputs = source.scan(change.summary, check.include_ignored, checkpoint)
-            seen = inputs.fingerprint() if inputs else change.fingerprint(check)
-            earlier = self._passes.get((source.root, check.name, seen))
-            if earlier is not None and not fresh:
-                return replace(earlier, result=replace(earlier.result, state="cached"))
-            if inputs is None:
-                passed, reason = _parse(change, check, log, checkpoint)
-            else:
-                with scratch.private_folder(self._state_dir, source.root) as (copy, spare):
-                    scratch.fill(copy, source, inputs, checkpoint)
-                    for path, why in inputs.left_out.items():
-                        if why is not None:
-                            log.note(f"not in the copy: {path!r} {why}")
-                    redirect = Redirect(source.root, copy, inputs.left_out)
-                    words, env = prepare(check, redirect, spare)
-                    exit_code = run_command(words, env, copy, log, checkpoint)
-                seen = inputs.fingerprint()
-                passed, reason = exit_code == 0, _exit_reason(exit_code)
+            # A failure is never reused for a change, since its cause may lie outside the inputs.
+            found = self._verdict(change, check, log, checkpoint, () if fresh else ("passed",))
+        if found.result.state != "failed" or not check.command or change.is_empty:
+            return found
+        unchanged = Change(change.source, Summary([], [], []))
+        try:
+            with self._turn(record, check) as checkpoint:
+                reuse = () if fresh else ("passed", "failed")
+                before = self._verdict(unchanged, check, Log(), checkpoint, reuse)
+        except (Stopped, OSError, TxCommitError):
+            return found
+        return _compared(found, before)
+
+    def _verdict(
+        self, change: Change, check: Check, log: Log, checkpoint: Checkpoint, reuse: tuple[str, ...]
+    ) -> Finding:
+        scanner, exit_code = change.source.scanner, None
+        began_ns, began = scanner.fs.now_ns(), time.monotonic()
+        inputs = change.inputs(check, checkpoint) if check.command else None
+        seen = inputs.fingerprint(scanner, checkpoint) if inputs else change.fingerprint(check)
+        earlier = self._verdicts.get((scanner.root, check.name, seen))
+        if earlier is not None and earlier.result.state in reuse:
+            is_pass = earlier.result.state == "passed"
+            return (
+                replace(earlier, result=replace(earlier.result, state="cached"))
+                if is_pass
+                else earlier
+            )
+        if inputs is None:
+            passed, reason = _parse(change, check, log, checkpoint)
+        else:
+            with borrowed(change.source, inputs, checkpoint) as copy:
+                for path, why in inputs.left_out.items():
+                    if why is not None:
+                        log.note(f"not in the copy: {path!r} {why}")
+                command = prepare(check.command, check.env, inputs, copy, templates=True)
+                exit_code = run_command(command, log.write, checkpoint)
+            seen = inputs.fingerprint(scanner, checkpoint)
+            passed, reason = exit_code == 0, _exit_reason(exit_code)
         result = CheckResult(
             check.name,
             "passed" if passed else "failed",
@@ -215,17 +226,27 @@ class Checker:
             exit_code=exit_code,
         )
         found = Finding(result, log, seen)
-        self._remember((source.root, check.name, seen), found)
+        with self._mutex:
+            self._verdicts.pop(key := (scanner.root, check.name, seen), None)
+            self._verdicts[key] = found
+            if len(self._verdicts) > MAX_VERDICTS_KEPT:
+                del self._verdicts[next(iter(self._verdicts))]
         return found
 
-    def _remember(self, key: tuple[str, str, str], found: Finding) -> None:
-        """A failure is never reused, since its cause may lie outside the inputs."""
-        with self._mutex:
-            self._passes.pop(key, None)
-            if found.result.state == "passed":
-                self._passes[key] = found
-            if len(self._passes) > MAX_PASSES_KEPT:
-                del self._passes[next(iter(self._passes))]
+
+def _compared(found: Finding, before: Finding) -> Finding:
+    """A failure, beside the same command's result without the change."""
+    result = found.result
+    if before.result.state != "failed":
+        return found
+    is_whole = found.log.is_whole and before.log.is_whole
+    is_alike = is_whole and result.exit_code == before.result.exit_code
+    improved = is_alike and fails_less(found.log.text(), before.log.text())
+    remark = "names fewer failures and no new one" if improved else "is not seen to fail less"
+    reason = f"{result.reason} It already failed before the change, and now {remark}."
+    return replace(
+        found, result=replace(result, reason=reason, failed_before=True, improved=improved)
+    )
 
 
 def _exit_reason(exit_code: int) -> str | None:
@@ -238,7 +259,7 @@ def _parse(
     change: Change, check: Check, log: Log, checkpoint: Checkpoint
 ) -> tuple[bool, str | None]:
     covers = change.covered_by(check)
-    content = partial(change.source.content, checkpoint=checkpoint)
+    content = change.content
     # A file that only moves within the patterns gains no error, so none is loaded just for that.
     files = [
         file

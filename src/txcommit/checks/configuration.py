@@ -2,25 +2,14 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-
-from pathspec import GitIgnoreSpec
 
 from txcommit.errors import InvalidConfig
 from txcommit.models import Check
+from txcommit.worktree.patterns import compiled
 
 BUILT_IN = {"python": ("*.py", "*.pyi", "*.pyw"), "json": ("*.json",), "toml": ("*.toml",)}
-
-
-def _compiled(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(each.lower().removeprefix("./") for each in patterns)
-
-
-def matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
-    """In any letter case, since on some volumes `A.PY` is `a.py`."""
-    spec = _compiled(tuple(patterns))
-    return lambda path: spec.match_file(path.lower())
 
 
 def configured(given: Iterable[Check | str]) -> tuple[Check, ...]:
@@ -71,7 +60,7 @@ def _patterns(check: Check, field: str) -> tuple[str, ...]:
     given = getattr(check, field)
     patterns = _words(check, field, [given] if isinstance(given, str) else given)
     try:
-        spec = _compiled(patterns)
+        spec = compiled(patterns)
     except (ValueError, re.error) as error:
         raise _invalid(check, f"has a pattern in {field} that is not valid: {error}") from error
     # Such a check would be skipped for ever, and look as if it guarded something.

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from txcommit.checks.checker import Change, Checker, finding
 from txcommit.checks.run import CheckRun, Finding, Record, Revision
-from txcommit.errors import KeyReused, LimitExceeded, NotFound, ValidationFailed
-from txcommit.git import GitFailed
+from txcommit.errors import KeyReused, LimitExceeded, NotFound, TxCommitError, ValidationFailed
 from txcommit.models import Check, CheckReport, CheckResult
 from txcommit.plan import Summary
 from txcommit.staging.previewing import digest_of
+from txcommit.worktree.items import Source
 
 MAX_RUNS_A_TRANSACTION = 1000
 
@@ -37,15 +37,15 @@ class _Current:
         if scope not in self._scans:
             try:
                 self._scans[scope] = self.change.fingerprint(check)
-            except (OSError, GitFailed):  # What cannot be read cannot be shown to be the same.
+            except (OSError, TxCommitError):  # What cannot be read cannot be shown to be the same.
                 self._scans[scope] = None
         return self._scans[scope] == found.inputs
 
 
 class Evidence:
-    def __init__(self, checker: Checker, root: str, staged: Staged) -> None:
+    def __init__(self, checker: Checker, source: Source, staged: Staged) -> None:
         self._checker = checker
-        self._source = checker.source(root)
+        self._source = source
         # The host keeps recent runs, which must not keep a forgotten transaction in memory.
         self._staged = weakref.WeakMethod(staged)
         self._records: list[Record] = []
@@ -73,11 +73,11 @@ class Evidence:
             )
         now = self._now()
         assert now is not None
-        checks, source = self._checker.checks, self._source
+        checks, scanner = self._checker.checks, self._source.scanner
         not_to_run = self._not_to_run(now, chosen, permit)
         covered = {file.path for check in checks for file in now.change.files_for(check)}
         uncovered = tuple(f.path for f in now.change.summary.files if f.path not in covered)
-        record = Record(source.fs.token(), key, source.root, now.revision, uncovered, not_to_run)
+        record = Record(scanner.fs.token(), key, scanner.root, now.revision, uncovered, not_to_run)
         run = CheckRun(record, self._report)
         # The built-in checks go first, since they are quick.
         due = sorted((c for c in checks if c.name not in not_to_run), key=lambda c: bool(c.command))
@@ -101,7 +101,7 @@ class Evidence:
         for check in self._checker.checks:
             if check.command and self._checker.read_only:
                 found[check.name] = finding(check, "not_run", "A read-only host runs no command.")
-            elif not now.change.affects(check):
+            elif not (now.change.affects(check) or (check.command and now.change.is_empty)):
                 found[check.name] = finding(check, "skipped", "The change does not affect it.")
             elif check not in chosen:
                 found[check.name] = finding(check, "not_run", "It was not chosen.")
@@ -143,7 +143,7 @@ class Evidence:
         return [
             (result, run_id)
             for result, run_id in latest
-            if result.stale or result.state not in ("passed", "cached")
+            if result.stale or not (result.state in ("passed", "cached") or result.improved)
         ]
 
     def _last_result(self, now: _Current, check: Check) -> tuple[CheckResult, str | None]:

@@ -6,14 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from txcommit.checks.log import PAGE_CHARACTERS, Log
 from txcommit.errors import NotFound
-from txcommit.models import CheckReport, CheckResult, LogPage
+from txcommit.models import Checkpoint, CheckReport, CheckResult, LogPage
+from txcommit.worktree.log import PAGE_CHARACTERS, Log
 
 POLL_S = 0.02
-
-Checkpoint = Callable[[], None]
-"""Called again and again during long work. Whatever it raises ends that work."""
 
 
 class Revision(NamedTuple):
@@ -88,7 +85,7 @@ class CheckRun:
         return self.status()
 
     def cancel(self) -> None:
-        """Stop it. On return its processes are dead and its copy is gone."""
+        """Stop it. On return its processes are dead."""
         self._record.cancelled.set()
         self._record.finished.wait()
 

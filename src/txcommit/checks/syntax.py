@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import webencodings
 
-from txcommit.checks.run import Checkpoint
+from txcommit.models import Checkpoint
 
 # Each error costs another parse of the file, so a large one is given up on sooner.
 _MIN_ERRORS, _PARSE_BYTES = 50, 8 << 20

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import click
 
-from txcommit import IoError, TxCommitError, __version__
+from txcommit import CommandFailed, IoError, TxCommitError, __version__
 from txcommit.cli.apply import apply
 from txcommit.cli.exits import MEANINGS, Exit, InternalError, Interrupted, UsageError, exit_for
 from txcommit.cli.history import gc, log, show, undo
 from txcommit.cli.invocation import Invocation, examples, shared_options
 from txcommit.cli.recovery import recover, resolve, status
+from txcommit.cli.run import run as run_command
 from txcommit.cli.serve import serve
 
 _EXAMPLES = examples(
@@ -19,7 +20,7 @@ _EXIT_CODES = "\n".join(f"{code:5d}  {meaning}" for code, meaning in MEANINGS.it
 
 
 @click.group(
-    commands=[apply, status, recover, resolve, log, show, undo, gc, serve],
+    commands=[apply, run_command, status, recover, resolve, log, show, undo, gc, serve],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=f"{_EXAMPLES}\n\n\b\nExit codes:\n{_EXIT_CODES}",
 )
@@ -86,7 +87,9 @@ def _fail(call: Invocation, error: TxCommitError, *, json: bool = True) -> Exit:
     if call.json and json:
         call.out.json(error.as_dict())
         return code
-    call.err.line(f"txcommit: {error.code}: {error}", fg="red")
+    # A program's output has been shown as it came.
+    told = error.details["summary"] if isinstance(error, CommandFailed) else error
+    call.err.line(f"txcommit: {error.code}: {told}", fg="red")
     if "position_encoding=" in error.message:
         call.err.line("Here, position_encoding= is a field of an 'apply_workspace_edit' edit.")
     elif "encoding=" in error.message:

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from txcommit import (
     NotApproved,
@@ -20,6 +20,7 @@ from txcommit.cli.invocation import Invocation
 from txcommit.cli.progress import progress
 from txcommit.cli.reading import Request
 from txcommit.cli.recovery import refuse_if_unfinished
+from txcommit.fs import FileSystem
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LAST_LOOK_S = 0.5
@@ -65,12 +66,23 @@ def _stage(transaction: Transaction, request: Request) -> None:
     else:
         # Built here and so well formed, it need not wait for the validator to load.
         parameters = dict(request.edits[0])
-        getattr(transaction, parameters.pop("op"))(**parameters)
+        result = getattr(transaction, parameters.pop("op"))(**parameters)
+        if request.on_staged is not None:
+            request.on_staged(result)
+
+
+def _progress(call: Invocation, request: Request) -> AbstractContextManager[FileSystem | None]:
+    """A bar would get in the way of a request that prints."""
+    return nullcontext() if request.on_staged else progress(call.err)
 
 
 def commit(call: Invocation, request: Request, key: str | None = None) -> None:
     started = time.time()
-    with progress(call.err) as fs, call.workspace(fs=fs) as workspace, _in_the_users_terms(request):
+    with (
+        _progress(call, request) as fs,
+        call.workspace(fs=fs) as workspace,
+        _in_the_users_terms(request),
+    ):
         receipt = _commit(call, workspace, request, key)
     call.has_acted = True
     if call.json:
@@ -130,7 +142,7 @@ def rehearse(
     """Take the request as far as a commit goes before it locks or writes anything."""
     refuse_if_unfinished(call)
     with (
-        progress(call.err) as fs,
+        _progress(call, request) as fs,
         call.workspace(fs=fs, approve=lambda _: False) as workspace,
         _in_the_users_terms(request),
     ):

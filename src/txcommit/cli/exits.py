@@ -18,6 +18,7 @@ class Exit(enum.IntEnum):
     IO_ERROR = 8
     UNKNOWN = 9
     SET_ASIDE = 10
+    PROGRAM_FAILED = 11
     INTERRUPTED = 130
     BROKEN_PIPE = 141
 
@@ -34,6 +35,7 @@ MEANINGS = {
     Exit.IO_ERROR: "the operating system failed a call",
     Exit.UNKNOWN: "the outcome is unknown: see status",
     Exit.SET_ASIDE: "committed, but another program's bytes were set aside",
+    Exit.PROGRAM_FAILED: "the program that was run failed",
     Exit.INTERRUPTED: "interrupted, with nothing committed",
     Exit.BROKEN_PIPE: "the output was cut short by its reader",
 }
@@ -66,6 +68,7 @@ _BY_KIND: dict[type, Exit] = {
     txcommit.KeyReused: Exit.KEY_REUSED,
     txcommit.RecoveryPending: Exit.UNFINISHED,
     txcommit.IoError: Exit.IO_ERROR,
+    txcommit.CommandFailed: Exit.PROGRAM_FAILED,
     Interrupted: Exit.INTERRUPTED,
 }
 

@@ -113,8 +113,9 @@ def _as_bytes(context: click.Context, option: click.Parameter, size: str | None)
 def gc(call: Invocation, keep: int | None, max_size: int | None, purge: bool) -> None:
     """Forget the oldest commits, to free their space.
 
-    With no option, the default limits apply. It also frees the history of projects that are gone.
-    Keys, what recovery needs, and bytes that were set aside are never removed.
+    With no option, the default limits apply. It also frees the history of projects that are gone,
+    and the private copies that programs ran in. Keys, what recovery needs, and bytes that were set
+    aside are never removed.
     """
     limits = None
     if keep is not None or max_size is not None:
@@ -123,12 +124,17 @@ def gc(call: Invocation, keep: int | None, max_size: int | None, purge: bool) ->
         limits = HistoryLimits(*(sys.maxsize if n is None else n for n in (keep, max_size)))
     with call.host() as host:
         workspace = host.open(call.folder)
+        copies = host.remove_copies()
         forgotten = workspace.purge_history() if purge else workspace.prune_history(limits)
         call.has_acted = True
         kept, projects = len(workspace.history()), host.forget_missing_projects()
     if call.json:
-        call.out.json({"forgotten": forgotten, "kept": kept, "missing_projects": projects})
+        call.out.json(
+            {"forgotten": forgotten, "kept": kept, "missing_projects": projects, "copies": copies}
+        )
     else:
         call.out.line(f"Forgot {counted(forgotten, 'commit')}, and kept {kept:,}.")
         if projects:
             call.out.line(f"Freed the history of {counted(projects, 'missing project')}.")
+        if copies:
+            call.out.line(f"Removed {copies:,} private {'copy' if copies == 1 else 'copies'}.")

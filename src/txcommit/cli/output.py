@@ -54,6 +54,9 @@ class Stream:
     def line(self, text: str = "", **style: Any) -> None:
         self._write_text(self._styled(harmless(text), style) + "\n")
 
+    def text(self, text: str) -> None:
+        self._write_text(harmless(text.replace("\r\n", "\n")))
+
     def json(self, value: object) -> None:
         # Not msgspec, which refuses an undecodable name. Being ASCII, this is safe on a terminal.
         import json

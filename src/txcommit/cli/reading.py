@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections import Counter
+from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import webencodings
@@ -29,6 +30,8 @@ class Request(NamedTuple):
     edits: list[Any]
     listed: bool = False
     """The user wrote these edits, so an error's index means something to them."""
+    on_staged: Callable[[Any], None] | None = None
+    """Is given what the one staging call returns."""
 
 
 def read_input(name: str) -> bytes:

@@ -40,6 +40,7 @@ _ExpectedByPath = Annotated[
 _Encoding = Annotated[
     str | None, Field(description="A Python codec, for a file that is not UTF-8 and has no BOM.")
 ]
+_Mode = Annotated[int, BeforeValidator(_octal, json_schema_input_type=str | int)]
 _Newline = Literal["\n", "\r\n", "\r", ""] | None
 _Base64 = Annotated[str, Field(description="Exact bytes, in place of `data`.")]
 
@@ -83,6 +84,18 @@ class Replace(TypedDict):
 
 
 @with_config(_STRICT)
+class Insert(TypedDict):
+    """Put lines after line number `line`. 0 is the start of the file."""
+
+    op: Literal["insert"]
+    path: _Path
+    line: Annotated[int, WHOLE]
+    text: str
+    expected: NotRequired[_Expected]
+    encoding: NotRequired[_Encoding]
+
+
+@with_config(_STRICT)
 class Delete(TypedDict):
     """Delete a file, a link, or a folder with all that it holds."""
 
@@ -101,12 +114,30 @@ class Move(TypedDict):
 
 
 @with_config(_STRICT)
+class Copy(TypedDict):
+    """Copy a file, link or folder. It never overwrites."""
+
+    op: Literal["copy"]
+    source: _Path
+    destination: _Path
+
+
+@with_config(_STRICT)
+class Mkdir(TypedDict):
+    """Make a folder, unless it exists."""
+
+    op: Literal["mkdir"]
+    path: _Path
+    mode: NotRequired[_Mode | None]
+
+
+@with_config(_STRICT)
 class Chmod(TypedDict):
     """Set a file's permission bits, such as "755"."""
 
     op: Literal["chmod"]
     path: _Path
-    mode: Annotated[int, BeforeValidator(_octal, json_schema_input_type=str | int)]
+    mode: _Mode
 
 
 @with_config(_STRICT)
@@ -161,8 +192,11 @@ AnyEdit = Annotated[
     Write
     | Create
     | Replace
+    | Insert
     | Delete
     | Move
+    | Copy
+    | Mkdir
     | Chmod
     | Symlink
     | ApplyPatch

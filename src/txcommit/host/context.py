@@ -12,6 +12,8 @@ from txcommit.models import HistoryLimits, Limits
 
 if TYPE_CHECKING:
     from txcommit.checks.checker import Checker
+    from txcommit.worktree.items import Source
+    from txcommit.worktree.scanner import Scanner
 
 
 class Context(Struct, frozen=True):
@@ -25,5 +27,11 @@ class Context(Struct, frozen=True):
     before_commit: Callable[[], None]
     after_commit: Callable[[], None]
     checker: Callable[[], "Checker"]
+    scanner: Callable[[], "Scanner"]
     gated: bool
     """Whether any check is required."""
+
+    def source(self) -> "Source":
+        from txcommit.worktree.items import Source
+
+        return Source(self.scanner(), self.policy.roots, self.policy.state_dir, self.limits)

@@ -1,10 +1,9 @@
 """The entry points: a `Host` that acts for a tool, and `transaction` that acts for the user."""
 
 import os
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from txcommit.commit.config import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
@@ -42,6 +41,7 @@ from txcommit.staging.paths import StrPath, as_text, below, on_another_server
 
 if TYPE_CHECKING:
     from txcommit.checks.checker import Checker
+    from txcommit.worktree.scanner import Scanner
 
 _DEFAULT_LIMITS = Limits()
 _DEFAULT_HISTORY = HistoryLimits()
@@ -97,8 +97,7 @@ class Host:
         self._history = _DEFAULT_HISTORY if history is True else history or None
         self._approve = approve
         self._closed = False
-        self._checker: Checker | None = None
-        self._checker_mutex = threading.Lock()
+        self._checkers: list[Checker] = []
         with typed_errors("start the host"):
             resolved = tuple(dict.fromkeys(map(fs.resolve, _several(roots))))
             if not resolved:
@@ -132,25 +131,17 @@ class Host:
     def close(self) -> None:
         """End the host. Its checks are stopped, and its transactions can no longer be used."""
         self._closed = True
-        if self._checker is not None:
-            self._checker.close()
+        for checker in self._checkers:
+            checker.close()
         self._supervisor.release()
 
     def _load_checker(self, checks: Iterable[Check | str] = ()) -> "Checker":
         # Imported here so that a host without checks never loads parsers or subprocess.
         from txcommit.checks.checker import Checker
 
-        policy = self._policy
-        with self._checker_mutex:
-            self._checker = self._checker or Checker(
-                checks,
-                self._fs,
-                policy.roots,
-                policy.state_dir,
-                policy.is_sealed,
-                read_only=policy.read_only,
-            )
-            return self._checker
+        if not self._checkers:  # With no mutex, which a fork could leave held. The first one stays.
+            self._checkers.append(Checker(checks, read_only=self._policy.read_only))
+        return self._checkers[0]
 
     def _check_open(self) -> None:
         if self._closed:
@@ -200,9 +191,15 @@ class Host:
             self._supervisor.recover_saves,
             after_commit,
             self._load_checker,
+            cache(partial(self._new_scanner, root)),
             any(check.required for check in self._checks),
         )
         return Workspace(context, partial(self._resolve, only_in=root))
+
+    def _new_scanner(self, root: str) -> "Scanner":
+        from txcommit.worktree.scanner import Scanner
+
+        return Scanner(self._fs, root, partial(self._policy.find_sealed, root.rstrip("/")))
 
     def recover(self) -> tuple[RecoveryEntry, ...]:
         """Run startup recovery again. Returns what is still unfinished."""
@@ -218,6 +215,15 @@ class Host:
         self._policy.check_may_write()
         with state_errors(self._policy.state_dir):
             return collect(self._fs, self._policy.state_dir, at_once=True)
+
+    def remove_copies(self) -> int:
+        """Free the private copies that no program is running in. Returns how many."""
+        from txcommit.worktree.pool import remove_copies
+
+        self._check_open()
+        self._policy.check_may_write()
+        with state_errors(self._policy.state_dir):
+            return remove_copies(self._policy.state_dir)
 
     def resolve(self, entry_id: str, how: Resolution) -> tuple[str, ...]:
         """As `Workspace.resolve`, for any entry in this host's status."""

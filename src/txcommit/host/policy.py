@@ -45,6 +45,7 @@ _VERSION_CONTROL = r"\.(?:git|hg|svn|bzr|jj|sl|pijul)|_darcs|(?:git|hg|svn|bzr|j
 _OURS = r"\.txcommit(?:-save|-(?:[0-9a-f]{16}|save|preserved)-[^/]*)?|txcomm~\d"
 _UNWRITABLE = re.compile(f"{_START}{_VERSION_CONTROL}|{_OURS}{_END}")
 _UNREADABLE = re.compile(f"{_START}{_OURS}{_END}")
+_MAY_BE_SEALED = re.compile(r"[/\\](?:\.|_[dD])|~")
 # HFS+ leaves these out when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
@@ -90,6 +91,19 @@ class Policy(Struct, frozen=True, dict=True):
     def is_sealed(self, workspace: str, under_root: str) -> bool:
         in_state = below(fold(self.state_dir), fold(workspace)) is not None
         return in_state or _UNWRITABLE.search(fold(under_root)) is not None
+
+    def find_sealed(self, root: str, prefix: str, names: list[str]) -> list[str]:
+        """As `is_sealed`, for the names in a folder that is not, and quicker than one by one."""
+        joined, (above, state) = "/".join(["", *names]), self._state_place
+        is_plain = joined.isascii() and not _MAY_BE_SEALED.search(joined)
+        if is_plain and not (state in joined.lower() and fold(f"{root}/{prefix}").endswith(above)):
+            return []
+        return [name for name in names if self.is_sealed(f"{root}/{prefix}{name}", name)]
+
+    @cached_property
+    def _state_place(self) -> tuple[str, str]:
+        above, _, name = fold(self.state_dir).rpartition("/")
+        return above + "/", name
 
     def check_may_write(self) -> None:
         if self.read_only:

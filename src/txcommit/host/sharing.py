@@ -69,7 +69,7 @@ class SharedTransaction(Transaction):
         # The name that the sender knew may have become a link to another file.
         relinked = edit["op"] == "write" and tree.locate(edit["path"], follow=False) in ambiguous
         by_position: set[str] = set()
-        if edit["op"] == "apply_workspace_edit":
+        if edit["op"] in ("apply_workspace_edit", "insert"):
             by_position = _rewritten(tree.overlay)
             relinked = not ambiguous.isdisjoint(_links_met(tree.overlay))
         paths = dict.fromkeys(
@@ -117,7 +117,7 @@ def _ambiguous(edit: Edit, paths: list[str]) -> UnreadFile:
     advice = "Pass `expected`"
     if edit["op"] == "apply_workspace_edit":
         advice = "Pass `expected`, an object with this for each such path"
-    elif edit["op"] != "write":
+    elif edit["op"] not in ("write", "insert"):
         advice = "Give each such file a `delete` edit of its own first, and pass `expected`"
     return UnreadFile(
         f"{paths[0]!r} has changed during this session, perhaps in another conversation, and this "

@@ -1,12 +1,13 @@
 """A draft that can be committed."""
 
+import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from txcommit.checks.run import Checkpoint, CheckRun
+from txcommit.checks.run import CheckRun
 from txcommit.commit.engine import Request
 from txcommit.commit.recovery.outcome import earlier_commit, same_request
 from txcommit.commit.revalidate import conflict
@@ -26,10 +27,12 @@ from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.keys import checked_key, raise_refusal
+from txcommit.host.programs import Programs
+from txcommit.host.viewing import Viewing
 from txcommit.journal.records import to_receipt
-from txcommit.models import Check, CheckReport, Receipt, changed
+from txcommit.models import Check, Checkpoint, CheckReport, Receipt, changed
 from txcommit.plan import Plan, Summary
-from txcommit.staging.draft import Draft
+from txcommit.staging.paths import StrPath
 from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
 from txcommit.staging.reapply import revert
@@ -40,11 +43,12 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
     from txcommit.checks.evidence import Evidence
+    from txcommit.worktree.answers import Answers, Question
 
 T = TypeVar("T")
 
 
-class Transaction(Draft):
+class Transaction(Programs, Viewing):
     """As a context manager it validates and commits on a clean exit, and discards otherwise."""
 
     def __init__(
@@ -56,6 +60,7 @@ class Transaction(Draft):
         self._guard = guard
         self._loop = loop
         self._evidence: Evidence | None = None
+        self._answers: Answers | None = None
         with typed_errors("read the git head"):
             self._head = guard.look()
         self._request: Request | None = None
@@ -92,6 +97,24 @@ class Transaction(Draft):
             self._close("committed")
         super()._check_open()
         self._context.check_host_open()
+
+    def _answer(self, question: "Question") -> Any:
+        from txcommit.worktree.answers import Answers
+        from txcommit.worktree.layer import Layer
+
+        with self._mutex:
+            self._check_open()
+            overlay, self._answers = self._tree.overlay, self._answers or Answers()
+            return self._answers.ask(question, Layer(overlay.staged, overlay.staged_names))
+
+    def drop(self, path: StrPath) -> None:
+        with self._mutex:
+            super().drop(path)
+            if self._answers is not None:
+                located = self._tree.locate(
+                    os.fspath(path), follow=False, lookup=self._tree.overlay.peek
+                )
+                self._answers.note_drop(self._edits[-1], located)
 
     def apply(self, edits: Edits) -> None:
         """Stage edits given as data, each as one revision. If one fails, none stays."""
@@ -169,7 +192,12 @@ class Transaction(Draft):
     def rebase(self) -> None:
         with typed_errors("read the git head"):
             self._guard.check(self._head, None)
-        super().rebase()
+        with self._mutex:
+            self._check_open()
+            with typed_errors("read the workspace"):
+                answers = self._answers and self._answers.renewed()
+            super().rebase()
+            self._answers = answers
 
     def _asking(self, work: Callable[[Approval | None], T]) -> T:
         approve = self._context.approve
@@ -204,7 +232,7 @@ class Transaction(Draft):
             from txcommit.checks.evidence import Evidence
 
             context = self._context
-            self._evidence = Evidence(context.checker(), context.engine.config.root, self._staged)
+            self._evidence = Evidence(context.checker(), context.source(), self._staged)
         return self._evidence
 
     def _staged(self) -> tuple[int, Summary] | None:
@@ -357,6 +385,8 @@ class Transaction(Draft):
         assert request is not None
         self._guard.check(self._head, expected_head)
         self._check_same_project()
+        if self._answers is not None:
+            self._answers.check(self._edits)
         if self._lost is not None and request.plan.changes:
             # No other commit can come between now, so a second try does not lose again.
             self._stage_again(self._lost)
@@ -367,6 +397,9 @@ class Transaction(Draft):
         self._require_passes(request.plan.summary)
         if held is not None:
             held.enter_context(self._context.rules.in_step())
+
+    def _ask_to_run(self, command: Check) -> None:
+        self._asking(lambda approval: self._ask(approval, (command,)))
 
     def _ask(self, approval: Approval | None, commands: tuple[Check, ...] = ()) -> None:
         """For leave to commit, or to run these commands: they can do all that a commit can."""

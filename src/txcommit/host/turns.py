@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from txcommit.checks.run import Checkpoint
 from txcommit.errors import WorkspaceBusy
+from txcommit.models import Checkpoint
 
 _POLL_S = 0.1
 # Fewer than the runs of checks that a host allows at once.

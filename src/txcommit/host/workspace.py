@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from txcommit.checks.run import Checkpoint, CheckRun
+from txcommit.checks.run import CheckRun
 from txcommit.commit.recovery.outcome import earlier_commit, outcome, same_request
 from txcommit.commit.recovery.recover import recover
 from txcommit.disk.files import typed_errors
@@ -19,12 +20,24 @@ from txcommit.host.git_head import HeadGuard
 from txcommit.host.keys import checked_key, raise_refusal
 from txcommit.host.transaction import Transaction
 from txcommit.host.turns import Turns
+from txcommit.host.viewing import Viewing
 from txcommit.journal.records import KeyRecord, to_receipt
-from txcommit.models import Document, HistoryLimits, Outcome, Preview, Receipt, Resolution
+from txcommit.models import (
+    Checkpoint,
+    Document,
+    HistoryLimits,
+    Outcome,
+    Preview,
+    Receipt,
+    Resolution,
+)
 from txcommit.staging.draft import Draft
 from txcommit.staging.paths import StrPath
 from txcommit.staging.previewing import make_preview
 from txcommit.staging.request import Edit, Edits, parse_edits, request_digest
+
+if TYPE_CHECKING:
+    from txcommit.worktree.answers import Question
 
 # These say what they expect to find, so they may be staged again after another commit.
 _REPEATABLE = frozenset({"replace", "apply_patch", "create"})
@@ -32,7 +45,7 @@ _REPEATABLE = frozenset({"replace", "apply_patch", "create"})
 _MAX_RETRIES = 100
 
 
-class Workspace:
+class Workspace(Viewing):
     def __init__(
         self,
         context: Context,
@@ -61,6 +74,12 @@ class Workspace:
         draft = Draft(self._config.fs, self.root, context.rules, context.limits)
         with context.rules.in_step():
             return draft.read(path, encoding=encoding, whole=whole)
+
+    def _answer(self, question: "Question") -> Any:
+        from txcommit.worktree.layer import Layer
+
+        self._context.check_host_open()
+        return question.ask(Layer({}))
 
     def note_shown(self, document: Document) -> None:
         """The reader has now seen all of a document that it read with `whole=False`."""
@@ -213,7 +232,13 @@ class Workspace:
                 return history.prune(limits or self._context.history or HistoryLimits(0, 0))
 
     def purge_history(self) -> int:
-        return self.prune_history(HistoryLimits(0, 0))
+        """Forget every commit. The private copies go too, since they hold old contents as well."""
+        from txcommit.worktree.pool import remove_copies
+
+        forgotten = self.prune_history(HistoryLimits(0, 0))
+        with typed_errors("remove the private copies"):
+            remove_copies(self._context.policy.state_dir, self.root)
+        return forgotten
 
     def resolve(self, entry_id: str, how: Resolution) -> tuple[str, ...]:
         """End a recovery entry. Returns the files that hold whatever was set aside."""

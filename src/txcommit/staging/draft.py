@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from txcommit.disk.files import typed, typed_errors
 from txcommit.edits import text
+from txcommit.edits.insert import insert
 from txcommit.edits.replace import replace
 from txcommit.errors import AlreadyExists, Conflict, InvalidEdit, TransactionClosed
 from txcommit.fs import FileSystem
@@ -59,7 +60,7 @@ class Draft:
     @property
     def edits(self) -> list[Edit]:
         """The staging calls so far, as data that `Workspace.apply` takes."""
-        return [dict(edit) for edit in self._edits]
+        return [dict(part) for edit in self._edits for part in edit.get("parts", [edit])]
 
     def _new_tree(self) -> StagedTree:
         return StagedTree(Overlay(Baseline(self._fs, self._root, self._limits)), self._rules)
@@ -72,6 +73,9 @@ class Draft:
         with self._mutex:
             self._check_open()
             overlay = self._tree.overlay
+            if overlay.log is not None:  # It is one part of a revision.
+                change(self._tree)
+                return
             log = overlay.log = Log()
             try:
                 change(self._tree)
@@ -192,11 +196,7 @@ class Draft:
         given, old, new = as_text(path), _content(old, "old"), _content(new, "new")
 
         def change(tree: StagedTree) -> None:
-            located, entry = tree.resolve(given, writing=True)
-            if expected is not None:
-                self._expect(located, entry, expected)
-            entry = require_file(entry, located, given)
-            tree.check_known(entry, whole=False)
+            located, entry = self._file_to_edit(tree, given, expected)
             if count != 1:
                 self._check_growth(located, entry.data, old, new, encoding)
             data = replace(entry.data, old, new, count=count, encoding=encoding, path=located)
@@ -220,6 +220,36 @@ class Draft:
         if (size := len(data) + matches * growth) > self._limits.file_bytes:
             raise file_too_large(size, self._limits, path)
 
+    def insert(
+        self,
+        path: StrPath,
+        line: int,
+        text: str,
+        *,
+        expected: Expected = None,
+        encoding: str | None = None,
+    ) -> None:
+        """Put whole lines after line number `line`. 0 is the start of the file."""
+        given = as_text(path)
+        if not isinstance(text, str):
+            raise InvalidEdit(f"text must be str, not {type(text).__name__}.", paths=[given])
+
+        def change(tree: StagedTree) -> None:
+            located, entry = self._file_to_edit(tree, given, expected)
+            data = insert(entry.data, line, text, encoding=encoding, path=located)
+            tree.write_at(located, given, entry, data, whole=False)
+
+        options = {"expected": expected, "encoding": encoding}
+        self._stage(as_edit("insert", path=given, line=line, text=text, **options), change)
+
+    def _file_to_edit(self, tree: StagedTree, given: str, expected: Expected) -> tuple[str, Entry]:
+        located, entry = tree.resolve(given, writing=True)
+        if expected is not None:
+            self._expect(located, entry, expected)
+        entry = require_file(entry, located, given)
+        tree.check_known(entry, whole=False)
+        return located, entry
+
     def delete(self, path: StrPath, *, expected: Expected = None) -> None:
         """Delete a file, a link itself, or a folder with all that it holds."""
         given = as_text(path)
@@ -236,6 +266,23 @@ class Draft:
         start, end = as_text(source), as_text(destination)
         edit = as_edit("move", source=start, destination=end)
         self._stage(edit, lambda tree: tree.move(start, end))
+
+    def copy(self, source: StrPath, destination: StrPath) -> None:
+        """Copy a file, a link itself, or a folder, with their permissions. It never overwrites."""
+        start, end = as_text(source), as_text(destination)
+        edit = as_edit("copy", source=start, destination=end)
+        self._stage(edit, lambda tree: tree.copy(start, end, recursive=True))
+
+    def mkdir(self, path: StrPath, mode: int | None = None) -> None:
+        """Make a folder and those above it. One that exists stays as it is."""
+        given = as_text(path)
+        if mode is not None and (type(mode) is not int or mode & ~0o7777 or ~mode & 0o700):
+            raise InvalidEdit(
+                f"{mode!r} is not a new folder's mode. Pass an octal number from 0o700 up, or in "
+                'an edit given as data, a string such as "750".',
+                paths=[given],
+            )
+        self._stage(as_edit("mkdir", path=given, mode=mode), lambda tree: tree.mkdir(given, mode))
 
     def chmod(self, path: StrPath, mode: int) -> None:
         given = as_text(path)

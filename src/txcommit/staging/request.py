@@ -53,7 +53,8 @@ def request_digest(edits: Iterable[Edit]) -> str:
         else:
             digest.update(b"=" + msgspec.json.encode(value) + b";")
 
-    feed(list(edits))
+    # A program's changes depend on the files, so it is the command that a retry repeats.
+    feed([edit.get("request", edit) for edit in edits])
     return digest.hexdigest()
 
 

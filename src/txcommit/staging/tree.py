@@ -45,6 +45,9 @@ def require_file(entry: Entry | None, path: str, given: str) -> Entry:
 
 
 class StagedTree(Resolver):
+    is_known = False
+    """Whoever makes the present edit has seen the very files that it changes."""
+
     def put(self, path: str, entry: Entry | None) -> None:
         self.rules.check_write(above_store(path)[0])
         if entry is not None and self.overlay.look(path) is None:
@@ -67,7 +70,12 @@ class StagedTree(Resolver):
             )
 
     def check_known(self, entry: Entry, whole: bool) -> None:
-        if self.rules.require_read and entry.kind == "file" and entry.origin is not None:
+        if (
+            self.rules.require_read
+            and not self.is_known
+            and entry.kind == "file"
+            and entry.origin is not None
+        ):
             original = self.overlay.base(entry.origin)
             assert original is not None
             self.rules.check_known(entry.origin, original.version, whole)
@@ -224,21 +232,37 @@ class StagedTree(Resolver):
         left = privacy.private_folders_above(start, self.overlay.look)
         self._put_down(self._take(start), left, end, destination)
 
-    def copy(self, source: str, destination: str) -> None:
-        check_names_a_file(destination)
+    def copy(self, source: str, destination: str, *, recursive: bool = False) -> None:
         start = self.locate(source, follow=False)
         entry = self._existing(start, source, self.overlay.get)
-        if entry.kind != "link":
+        if entry.kind != "link" and not (recursive and entry.kind == "folder"):
             require_file(entry, start, source)
-        if entry.kind == "file" and entry.origin is not None:
+        if entry.kind != "folder":
+            check_names_a_file(destination)
+        end = self.locate(destination, follow=False, writing=True)
+        if entry.kind == "folder" and (not start or end.startswith(start + "/")):
+            raise InvalidEdit(f"Cannot copy {source!r} into itself.", paths=[start or ".", end])
+        left = privacy.private_folders_above(start, self.overlay.look)
+        self._put_down(list(self._copies(start)), left, end, destination)
+
+    def _copies(self, path: str) -> Iterator[tuple[str, Entry]]:
+        """Of the entry and all under it. A nested workspace's store stays behind."""
+        self.rules.check_read(path)
+        entry = self._existing(path, path, self.overlay.get)
+        if entry.kind != "link" and entry.origin is not None:
             metadata = self._baseline.metadata(entry.origin)
             entry = structs.replace(entry, metadata=metadata, copy_of=entry.origin)
-        self._put_down(
-            [(start, structs.replace(entry, origin=None, links=1))],
-            privacy.private_folders_above(start, self.overlay.look),
-            self.locate(destination, follow=False, writing=True),
-            destination,
-        )
+        yield path, structs.replace(entry, origin=None, links=1)
+        for name in self.overlay.names(path) if entry.kind == "folder" else ():
+            if not above_store(join(path, name))[1]:
+                yield from self._copies(self._descend(path, name, path, listed=True))
+
+    def mkdir(self, path: str, mode: int | None) -> None:
+        located, entry = self.resolve(path, writing=True, lookup=self.overlay.look)
+        if entry is None:
+            self.put(located, Entry("folder", mode))
+        elif entry.kind != "folder":
+            raise AlreadyExists(f"{path!r} exists and is not a folder.", paths=[located])
 
     def lift(self, path: str) -> Callable[[str], None]:
         start = self._movable(path)

@@ -1,4 +1,4 @@
-"""Makes Python import from a check's copy whatever it would import from the workspace.
+"""Makes Python import from a private copy whatever it would import from the workspace.
 
 An editable install names the workspace by its real path, in a .pth file or an import hook. This
 file is put on a command's PYTHONPATH as `sitecustomize`, which Python runs after those. So it runs
@@ -32,13 +32,14 @@ class Redirect:
     def dump(self) -> bytes:
         return os.fsencode("\0".join([self.root, self.copy, *self._left_out]))
 
-    def __call__(self, path: str) -> str:
+    def __call__(self, path: str, even_if_missing: bool = False) -> str:
         """The path itself if it is relative, lies elsewhere, or was left out of the copy."""
         if not isinstance(path, str) or not os.path.isabs(path):
             return path
-        return self._moved(os.path.normpath(path)) or self._moved(os.path.realpath(path)) or path
+        moved = self._moved(os.path.normpath(path), even_if_missing)
+        return moved or self._moved(os.path.realpath(path), even_if_missing) or path
 
-    def _moved(self, path: str) -> str | None:
+    def _moved(self, path: str, even_if_missing: bool) -> str | None:
         rest = above = _below(self.root, path)
         if rest is None:
             return None
@@ -46,8 +47,9 @@ class Redirect:
         while above and above not in self._left_out:
             above = os.path.dirname(above)
         if above:  # Of an ignored folder, the copy has the files that were staged or asked for.
-            return moved if os.path.isfile(moved) else None
-        return moved if os.path.lexists(path) or os.path.lexists(moved) else None
+            is_own = _below(self.copy, os.path.realpath(moved)) is not None
+            return moved if is_own and os.path.isfile(moved) else None
+        return moved if even_if_missing or os.path.lexists(path) or os.path.lexists(moved) else None
 
 
 def _below(folder: str, path: str) -> str | None:
@@ -153,5 +155,5 @@ if __name__ == "sitecustomize":
     try:
         _install(os.path.dirname(__file__))
     except Exception as error:  # Python would report it, and go on with the workspace's code.
-        sys.exit(f"txcommit could not redirect imports to the check's copy: {error!r}")
+        sys.exit(f"txcommit could not redirect imports to the copy: {error!r}")
     _run_the_hidden_sitecustomize()

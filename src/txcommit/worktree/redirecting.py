@@ -4,21 +4,28 @@ import os
 import re
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from txcommit.checks.python_hook import SETTINGS_FILE, Redirect
 from txcommit.errors import InvalidConfig
 from txcommit.git import environment
-from txcommit.models import Check
+from txcommit.worktree.copy import Copy
+from txcommit.worktree.items import Inputs
+from txcommit.worktree.process import Command
+from txcommit.worktree.python_hook import SETTINGS_FILE, Redirect
 
 _SEARCH_PATH = re.compile(r"\w*PATH|PERL5?LIB|RUBYLIB")
 _IN_WORKSPACE = re.compile(r"""\{workspace\}[^\s"'`:;,&|<>()*?\[]*""")
 _PYTHON = r"(?:python|pypy)[\d.]*t?(?:\.exe)?"
 _PYTHON_OPTION = re.compile(r"-([bBdEiIOPqRsSuvx]*)(.*)", re.DOTALL)
-_SETS_PYTHONPATH = re.compile(r"\bPYTHONPATH=")
+_SHELL = re.compile(r"(?:ba|da|k|z|a)?sh")
+# Only where a shell takes it for an assignment. Anywhere else it may be text that is to be written.
+_SETS_PYTHONPATH = re.compile(
+    r"(?:^|[;&|({\n])\s*+(?:(?:export|env|exec|then|do|else)\s++|(?!PYTHONPATH=)\w+=\S*+\s++)*+"
+    r"PYTHONPATH="
+)
 _DROPS_PYTHONPATH = re.compile(
     rf"\b{_PYTHON}['\"]?(?: +-[bBdiOPqRsuvx]+)* +-[bBdiOPqRsuvx]*[EI]"
     r"|\benv +(?:-i?|--ignore-environment)(?= )|(?:\bunset|-u) +PYTHONPATH"
@@ -26,35 +33,41 @@ _DROPS_PYTHONPATH = re.compile(
 _DELETED = b"#!/bin/sh\necho the change deletes $0 >&2; exit 127\n"
 
 
-def prepare(check: Check, redirect: Redirect, spare: str) -> tuple[list[str], dict[str, str]]:
-    """The words and the environment. `spare` is a folder for the files that they need."""
-    root, copy = redirect.root, redirect.copy
+def prepare(
+    given: Sequence[str], added: Mapping[str, str], inputs: Inputs, copy: Copy, *, templates: bool
+) -> Command:
+    """With `templates`, as in a check, {workspace} and {copy} stand for those folders."""
+    root, folder = inputs.real_path(inputs.base[:-1]), copy.path(inputs.base[:-1])
+    redirect = Redirect(root, folder, inputs.left_out)
     # A check that names both folders tells them apart on purpose, perhaps to compare them.
-    names_copy = any("{copy}" in text for text in (*check.command, *check.env.values()))
+    names_copy = templates and any("{copy}" in text for text in (*given, *added.values()))
 
     def placed(text: str) -> str:
         if not names_copy:
-            text = _IN_WORKSPACE.sub(in_copy, redirect(text))
-        return text.replace("{workspace}", root).replace("{copy}", copy)
+            option, equals, value = text.partition("=") if text.startswith("-") else ("", "", text)
+            text = option + equals + in_copy(value)
+        if templates and not names_copy:
+            text = _IN_WORKSPACE.sub(lambda it: in_copy(it[0].replace("{workspace}", root)), text)
+        return text.replace("{workspace}", root).replace("{copy}", folder) if templates else text
 
-    def in_copy(found: re.Match[str]) -> str:
-        path = found[0].replace("{workspace}", root)
-        return os.path.join(redirect(path), "") if path.endswith("/") else redirect(path)
+    def in_copy(path: str) -> str:
+        moved = redirect(path, even_if_missing=True)
+        return os.path.join(moved, "") if path.endswith("/") else moved
 
     env = environment() | {
-        "PWD": copy,
-        "OLDPWD": copy,
-        "GIT_CEILING_DIRECTORIES": os.path.dirname(copy),
+        "PWD": folder,
+        "OLDPWD": folder,
+        "GIT_CEILING_DIRECTORIES": os.path.dirname(copy.top),
         # A virtual environment may lie in the workspace, where nothing may be written.
         "PYTHONDONTWRITEBYTECODE": "1",
     }
-    env |= {name: placed(value) for name, value in check.env.items()}
+    env |= {name: placed(value) for name, value in added.items()}
     for name in filter(_SEARCH_PATH.fullmatch, env):
-        env[name] = os.pathsep.join(_search_path(name, env[name], redirect, spare))
-    words = [placed(word) for word in check.command]
+        env[name] = os.pathsep.join(_search_path(name, env[name], redirect, copy.spare))
+    words = [placed(word) for word in given]
     words[0] = redirect(words[0])
-    _add_python_hook(words, env, redirect, spare)
-    return words, env
+    _add_python_hook(words, env, redirect, copy.spare)
+    return Command(words, env, folder, copy.top, inputs.top, copy.lock)
 
 
 def _search_path(variable: str, value: str, redirect: Redirect, spare: str) -> Iterator[str]:
@@ -103,7 +116,12 @@ def _add_python_hook(words: list[str], env: dict[str, str], redirect: Redirect, 
     for at, word in enumerate(words):
         if re.fullmatch(_PYTHON, os.path.basename(word)):
             _isolate_by_environment(words, at + 1, env)
-    if found := _DROPS_PYTHONPATH.search(" ".join(words)):
+    names = [os.path.basename(word) for word in words]
+    shell = next((at for at, name in enumerate(names) if _SHELL.fullmatch(name)), len(words))
+    scripts = [at for at in range(shell + 2, len(words)) if re.fullmatch("-[a-z]*c", words[at - 1])]
+    after_env = names.index("env") if "env" in names else len(words)
+    commands = [" ".join(words[after_env : after_env + 3]), *(words[at] for at in scripts)]
+    if found := _DROPS_PYTHONPATH.search("\n".join(commands)):
         raise InvalidConfig(
             f"{found[0]!r} would let Python import the workspace's code in place of the staged "
             "code. Take it out of the command."
@@ -111,11 +129,12 @@ def _add_python_hook(words: list[str], env: dict[str, str], redirect: Redirect, 
     if os.pathsep in folder:
         raise InvalidConfig(f"PYTHONPATH cannot name {folder!r}. Choose another state directory.")
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, env.get("PYTHONPATH")]))
-    for at, word in enumerate(words[1:], 1):
-        # A word of its own is for `env`, and any other for a shell.
-        is_alone = word.startswith("PYTHONPATH=") and words[at - 1] != "-c"
-        start = "PYTHONPATH=" + (folder if is_alone else shlex.quote(folder)) + os.pathsep
-        words[at] = start.join(_SETS_PYTHONPATH.split(word))
+    for at in range(after_env, len(words)):
+        if at not in scripts and words[at].startswith("PYTHONPATH="):
+            words[at] = words[at].replace("=", f"={folder}{os.pathsep}", 1)
+    start = shlex.quote(folder) + os.pathsep
+    for at in scripts:
+        words[at] = _SETS_PYTHONPATH.sub(lambda found: found[0] + start, words[at])
 
 
 def _isolate_by_environment(words: list[str], at: int, env: dict[str, str]) -> None:

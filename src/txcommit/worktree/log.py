@@ -1,4 +1,4 @@
-"""What a check printed: bounded, and readable in pages while it grows."""
+"""What a command printed: bounded, and readable in pages while it grows."""
 
 import io
 import threading
@@ -26,6 +26,10 @@ class Log:
     @property
     def length(self) -> int:
         return self._length
+
+    @property
+    def is_whole(self) -> bool:
+        return self._length < HEAD_CHARACTERS
 
     def write(self, text: str) -> None:
         with self._mutex:
@@ -55,6 +59,10 @@ class Log:
         with self._mutex:
             self._text.seek(max(0, self._length - TAIL_CHARACTERS))
             return (self._text.read() + self._end)[-TAIL_CHARACTERS:]
+
+    def text(self) -> str:
+        with self._mutex:
+            return self._text.getvalue() + self._end
 
     def page(self, start: int, limit: int) -> LogPage:
         if type(start) is not int or type(limit) is not int or start < 0 or limit < 1:

@@ -1,0 +1,70 @@
+"""Points each link of a copy into the copy, or at something that is no way into a workspace."""
+
+import os
+import posixpath
+from contextlib import suppress
+from stat import S_ISDIR, S_ISREG
+
+from txcommit.disk.files import stat_path
+from txcommit.disk.stamps import stamp_of
+from txcommit.staging.paths import below
+from txcommit.worktree.dependencies import holds_dependencies
+from txcommit.worktree.items import Inputs, Source
+
+_MAX_LINKS = 40
+
+
+def confine_links(source: Source, inputs: Inputs) -> None:
+    fs, root = source.scanner.fs, source.scanner.root
+    # One with an origin stands for a folder of packages, and is meant to lead there.
+    links = {at: it for at, it in inputs.items.items() if it.kind == "link" and not it.origin}
+    targets = {
+        inputs.real_path(path): os.fsdecode(item.data or b"") for path, item in links.items()
+    }
+    for path, item in links.items():
+        real = inputs.real_path(path)
+        end, stayed = _follow(source, real, targets)
+        if end is not None and below(root, end) is not None:
+            if not stayed:
+                item.data = os.fsencode(posixpath.relpath(end, posixpath.dirname(real)))
+            continue
+        stat = None
+        if end is not None and all(below(each, end) is None for each in source.host_roots):
+            with suppress(OSError):
+                stat = stat_path(fs, end)
+        # Any other folder out there may hold the workspace, or a link back into it.
+        is_packages = not item.version or holds_dependencies(fs, real)
+        is_file = stat is not None and not S_ISDIR(stat.st_mode)
+        if end is not None and (is_file or (is_packages and below(end, root) is None)):
+            item.data = os.fsencode(end)
+        else:
+            del inputs.items[path]
+            if item.role != "support":
+                inputs.left_out[path[len(inputs.base) :]] = (
+                    "is a link that leads to no file outside"
+                )
+        if stat is not None and S_ISREG(stat.st_mode):
+            item.stamp = stamp_of(stat)
+
+
+def _follow(source: Source, link: str, targets: dict[str, str]) -> tuple[str | None, bool]:
+    """Where a link ends once the revision is applied, and whether it stayed in the workspace."""
+    fs, root = source.scanner.fs, source.scanner.root
+    here, name = posixpath.split(link)
+    pending, stayed, followed = [name], True, 0
+    while pending:
+        there = posixpath.normpath(posixpath.join(here, pending.pop()))
+        if below(root, there) is None:
+            there, stayed = fs.resolve(there), False
+        target = targets.get(there)
+        if target is None:
+            here = there
+            continue
+        if (followed := followed + 1) > _MAX_LINKS:
+            return None, False
+        drive, target = os.path.splitdrive(target.replace(os.sep, "/"))
+        here = posixpath.dirname(there)
+        if target.startswith("/"):
+            here, stayed = fs.resolve(drive + "/"), False
+        pending += target.split("/")[::-1]
+    return here, stayed
