@@ -6,10 +6,10 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import commits, counts, django_upgrade, growth, interfaces
+from benchmarks import commits, counts, django_upgrade, growth, interfaces, worktree
 
 DOCS = Path(__file__).parents[1] / "docs"
-PARTS = ["commits", "calls", "django", "interfaces", "growth"]
+PARTS = ["commits", "calls", "django", "interfaces", "worktree", "growth"]
 
 
 def machine():
@@ -67,6 +67,7 @@ def main():
         "calls": lambda: [counts.measure()],
         "django": lambda: [django_upgrade.measure()],
         "interfaces": lambda: [interfaces.measure()],
+        "worktree": worktree.measure,
         "growth": growth.measure,
     }
     for part in options.parts or PARTS:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from txcommit.commit.config import BUSY_TIMEOUT_S, LOCK_TIMEOUT_S
@@ -45,6 +45,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_LIMITS = Limits()
 _DEFAULT_HISTORY = HistoryLimits()
+_SCANNERS_KEPT = 16
 
 
 def _several(given: StrPath | Iterable[StrPath] | None) -> tuple[str, ...]:
@@ -97,6 +98,7 @@ class Host:
         self._history = _DEFAULT_HISTORY if history is True else history or None
         self._approve = approve
         self._closed = False
+        self._scanner = lru_cache(_SCANNERS_KEPT)(self._new_scanner)
         self._checkers: list[Checker] = []
         with typed_errors("start the host"):
             resolved = tuple(dict.fromkeys(map(fs.resolve, _several(roots))))
@@ -131,6 +133,7 @@ class Host:
     def close(self) -> None:
         """End the host. Its checks are stopped, and its transactions can no longer be used."""
         self._closed = True
+        self._scanner.cache_clear()
         for checker in self._checkers:
             checker.close()
         self._supervisor.release()
@@ -191,7 +194,7 @@ class Host:
             self._supervisor.recover_saves,
             after_commit,
             self._load_checker,
-            cache(partial(self._new_scanner, root)),
+            partial(self._scanner, root),
             any(check.required for check in self._checks),
         )
         return Workspace(context, partial(self._resolve, only_in=root))

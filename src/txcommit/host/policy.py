@@ -95,8 +95,8 @@ class Policy(Struct, frozen=True, dict=True):
     def find_sealed(self, root: str, prefix: str, names: list[str]) -> list[str]:
         """As `is_sealed`, for the names in a folder that is not, and quicker than one by one."""
         joined, (above, state) = "/".join(["", *names]), self._state_place
-        is_plain = joined.isascii() and not _MAY_BE_SEALED.search(joined)
-        if is_plain and not (state in joined.lower() and fold(f"{root}/{prefix}").endswith(above)):
+        holds_state = state in joined.lower() and fold(f"{root}/{prefix}").endswith(above)
+        if joined.isascii() and not (holds_state or _MAY_BE_SEALED.search(joined)):
             return []
         return [name for name in names if self.is_sealed(f"{root}/{prefix}{name}", name)]
 

@@ -1,4 +1,4 @@
-"""One private copy, which is kept between runs and brought up to date for each.
+"""One private copy, which is kept between runs, and how it differs from its index.
 
     tree/<name>/   the copy itself
     index          what each of its paths holds, with the stamps of the original and of the copy
@@ -20,21 +20,15 @@ import msgspec
 from xxhash import xxh3_128
 
 from txcommit.disk.ancestors import ancestors_of
-from txcommit.disk.files import Closing, split_absolute
-from txcommit.disk.fingerprint import hash_file
+from txcommit.disk.files import Closing
 from txcommit.disk.stamps import Stamp, keeps_stamps, stamp_of
-from txcommit.fs import FileSystem, Handle, native
-from txcommit.models import Checkpoint
+from txcommit.fs import native
 from txcommit.plan import join, split, version_of
-from txcommit.worktree.items import Inputs, Item
-from txcommit.worktree.matching import WIDE_MARKS
-from txcommit.worktree.scanner import UNREADABLE
 
 MAX_ORIGINAL_BYTES = 4 << 20
-_CHUNK_BYTES = 8 << 20
+CHUNK_BYTES = 8 << 20
 _SPARE_ORIGINAL_BYTES = 16 << 20
 _LONGEST_TICK_S = 3.0
-_NO_STAMP = (0, 0, 0, 0, 0)
 
 
 class Placed(msgspec.Struct, array_like=True, gc=False):
@@ -92,14 +86,14 @@ class Copy:
         self._folder = folder
         self._name = name
         self.top = f"{folder}/tree/{name}"
+        self.originals = f"{folder}/originals"
         self.spare = f"{folder}/spare"
         self.placed: dict[str, Placed] = {}
         self.has_changed = False
         self.last_survey: Survey | None = None
         """Set by whoever has taken one since the program ended."""
-        self._to_restamp: set[str] = set()
+        self.to_restamp: set[str] = set()
         self._newest_ns = 0
-        self._may_clone = True
         self._load()
         for each in (folder, f"{folder}/tree", self.spare):
             os.makedirs(each, 0o700, exist_ok=True)
@@ -114,9 +108,7 @@ class Copy:
             index = msgspec.msgpack.decode(file.read(), type=_Index)
             placed = dict(zip(os.fsdecode(index.paths).split("\0"), index.placed, strict=True))
             live = sum([each.stamp[3] for each in index.placed if each.offset >= 0])
-            is_lean = (
-                os.path.getsize(f"{self._folder}/originals") < 2 * live + _SPARE_ORIGINAL_BYTES
-            )
+            is_lean = os.path.getsize(self.originals) < 2 * live + _SPARE_ORIGINAL_BYTES
             # A power cut can take a file's content and leave its stamp.
             if (
                 is_lean
@@ -192,14 +184,14 @@ class Copy:
             return version_of(os.fsencode(os.readlink(self.path(path))))
         digest = xxh3_128()
         with self.open(path, stat) as file:
-            while chunk := file.read(min(stat.st_size + 1, _CHUNK_BYTES)):
+            while chunk := file.read(min(stat.st_size + 1, CHUNK_BYTES)):
                 digest.update(chunk)
         return digest.hexdigest()
 
     def original(self, path: str) -> bytes | None:
         """What the file held before any program ran, if that was kept."""
         placed = self.placed[path]
-        with open(f"{self._folder}/originals", "rb") as file:
+        with open(self.originals, "rb") as file:
             file.seek(max(placed.offset, 0))
             data = file.read(min(placed.stamp[3], MAX_ORIGINAL_BYTES))
         return data if version_of(data) == placed.version else None
@@ -209,158 +201,37 @@ class Copy:
     def clean(self, survey: Survey) -> None:
         """Take away all that differs from the index."""
         for path in survey.added:
-            self._remove(path)
+            self.remove(path)
         for path, stat in survey.touched.items():
             if stat is not None and S_ISDIR(stat.st_mode):
                 os.chmod(self.path(path), S_IMODE(self.placed[path].stamp[4]))
-                self._to_restamp.add(path)
+                self.to_restamp.add(path)
             else:
                 if stat is not None:
-                    self._remove(path)
+                    self.remove(path)
                 del self.placed[path]
             self.has_changed = True
         for name in set(os.listdir(f"{self._folder}/tree")) - {self._name}:
             remove_all(f"{self._folder}/tree/{name}")
-        self._restamp()
+        self.restamp()
 
-    def _remove(self, path: str) -> None:
+    def remove(self, path: str) -> None:
         remove_all(self.path(path))
-        self._to_restamp.add(split(path)[0])
+        self.to_restamp.add(split(path)[0])
 
-    def _restamp(self) -> None:
-        while self._to_restamp:
-            if placed := self.placed.get(path := self._to_restamp.pop()):
-                placed.stamp = self._stamp(os.lstat(self.path(path)))
+    def restamp(self) -> None:
+        while self.to_restamp:
+            if placed := self.placed.get(path := self.to_restamp.pop()):
+                placed.stamp = self.stamp(os.lstat(self.path(path)))
 
-    def _stamp(self, stat: os.stat_result) -> Stamp:
+    def stamp(self, stat: os.stat_result) -> Stamp:
         self.has_changed, self._newest_ns = True, max(self._newest_ns, stat.st_ctime_ns)
         return stamp_of(stat)
 
-    def update(self, fs: FileSystem, inputs: Inputs, checkpoint: Checkpoint) -> None:
-        """Make it hold `inputs`, and correct those to what it then holds."""
-        self.clean(self.survey())
-        items, placed, due = inputs.items, self.placed, []
-        for path, item in items.items():
-            known = placed.get(path)
-            if known is not None and _is_current(known, item):
-                if item.kind == "file":
-                    item.version = known.version
-            else:
-                due.append(path)
-        changed_kind = (it for it in due if it in placed and placed[it].kind != items[it].kind)
-        for path in sorted([*(placed.keys() - items.keys()), *changed_kind], reverse=True):
-            self._remove(path)
-            del placed[path]
-            self.has_changed = True
-        with open(f"{self._folder}/originals", "ab") as originals:
-            for path in sorted(due):
-                checkpoint()
-                self._place(fs, inputs, path, originals)
-        self._restamp()
-        self._let_the_clock_tick()
-
-    def _place(self, fs: FileSystem, inputs: Inputs, path: str, originals: BinaryIO) -> None:
-        item, where = inputs.items[path], self.path(path)
-        if path and split(path)[0] not in self.placed:
-            del inputs.items[path]
-        elif item.kind == "folder":
-            if path not in self.placed:
-                os.mkdir(where, 0o700)
-            is_private = len(path) < len(inputs.base) or not path
-            os.chmod(where, 0o700 if is_private else item.mode & 0o777 | 0o700)
-            self.placed[path] = Placed("folder", item.mode, "", None, _NO_STAMP)
-            self._to_restamp.update((path, split(path)[0]))
-        elif item.data is not None:
-            self._remove(path)
-            if item.kind == "link":
-                os.symlink(os.fsdecode(item.data), where)
-            else:
-                with _create(where, item) as file:
-                    file.write(item.data)
-            stamp = self._stamp(os.lstat(where))
-            self.placed[path] = Placed(item.kind, item.mode, version_of(item.data), None, stamp)
-        elif (source := _open_source(fs, item.origin or inputs.real_path(path))) is not None:
-            with Closing(fs, source):
-                self._copy_file(fs, source, path, item, originals)
-        else:
-            self._remove(path)
-            self.placed.pop(path, None)
-            if inputs.items.pop(path).role != "support":
-                inputs.left_out[path[len(inputs.base) :]] = "could not be read"
-
-    def _copy_file(
-        self, fs: FileSystem, source: Handle, path: str, item: Item, originals: BinaryIO
-    ) -> None:
-        stat, known, where = fs.fstat(source), self.placed.get(path), self.path(path)
-        if known is not None:
-            looks_same = (known.mode, *known.stamp[2:4]) == (
-                item.mode,
-                stat.st_mtime_ns,
-                stat.st_size,
-            )
-            if looks_same and hash_file(fs, source, stat.st_size) == known.version:
-                self.has_changed |= known.source != item.stamp
-                known.source, item.version = item.stamp, known.version
-                return
-            os.unlink(where)
-        self._to_restamp.add(split(path)[0])
-        digest, size, chunk = xxh3_128(), 0, b""
-        with _create(where, item) as file:
-            # One refusal stands for the rest, since asking costs a call for each file.
-            self._may_clone = self._may_clone and fs.clone(source, file.fileno())
-            while True:
-                wanted = _CHUNK_BYTES if size else min(stat.st_size + 1, _CHUNK_BYTES)
-                chunk = file.read(wanted) if self._may_clone else fs.read(source, wanted, size)
-                if not self._may_clone:
-                    file.write(chunk)
-                digest.update(chunk)
-                size += len(chunk)
-                if len(chunk) < wanted:
-                    break
-        # A build tool must see that only what is staged is newer.
-        os.utime(where, ns=(stat.st_mtime_ns, stat.st_mtime_ns))
-        item.version, offset = digest.hexdigest(), -1
-        is_text = b"\0" not in chunk or chunk.startswith(WIDE_MARKS)
-        if item.role == "source" and size == len(chunk) <= MAX_ORIGINAL_BYTES and is_text:
-            offset = originals.tell()
-            originals.write(chunk)
-        stamp = self._stamp(os.lstat(where))
-        self.placed[path] = Placed("file", item.mode, item.version, item.stamp, stamp, offset)
-
-    def _let_the_clock_tick(self) -> None:
+    def let_the_clock_tick(self) -> None:
         """Until it has, a program's write could leave a stamp as it is."""
         deadline = time.monotonic() + _LONGEST_TICK_S
         while self._trusted and os.stat(self.spare).st_ctime_ns <= self._newest_ns:
             time.sleep(0.001)
             os.utime(self.spare)
             self._trusted = time.monotonic() < deadline
-
-
-def _is_current(known: Placed, item: Item) -> bool:
-    if known.kind != item.kind or known.mode != item.mode:
-        return False
-    if item.data is None:
-        return item.kind == "folder" or (item.stamp is not None and known.source == item.stamp)
-    return known.version == (item.version if item.kind == "file" else version_of(item.data))
-
-
-def _open_source(fs: FileSystem, path: str) -> Handle | None:
-    parent, name = split_absolute(path)
-    try:
-        with Closing(fs, fs.open_path(parent)) as folder:
-            stat = fs.stat(folder, name)
-            return fs.open_file(folder, name) if stat and S_ISREG(stat.st_mode) else None
-    except OSError as error:
-        if error.errno not in UNREADABLE:
-            raise
-        return None
-
-
-def _create(path: str, item: Item) -> BinaryIO:
-    file = open(path, "x+b")  # noqa: SIM115 - the caller closes it
-    try:
-        os.chmod(path, item.mode & 0o777)
-    except BaseException:
-        file.close()
-        raise
-    return file

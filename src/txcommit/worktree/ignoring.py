@@ -27,9 +27,13 @@ class _Rule:
         pattern = line.removeprefix("!").removesuffix("/")
         self.is_anchored = "/" in pattern
         segments = wildcards.parse(pattern.removeprefix("/"))
-        self._folders, name = wildcards.split_name(segments)
+        self._folders, self._name = _, name = wildcards.split_name(segments)
         self._flags = flags
-        self.name_regex = wildcards.name_regex(name)
+        runs = wildcards.between_stars(name)
+        runs[0] = "/" + runs[0]
+        runs[-1] += "/"
+        self.hint = max(runs, key=len)
+        """Found in every name that it matches, once that stands between slashes."""
         plain = [piece[-1] for piece in takewhile(lambda it: len(it) < 3, reversed(name))]
         self.suffix = "".join(reversed(plain))
         """How every name that it matches ends."""
@@ -39,14 +43,13 @@ class _Rule:
     @cached_property
     def regex(self) -> re.Pattern[str]:
         above = wildcards.folders_regex(self._folders) if self.is_anchored else ""
-        return re.compile(above + self.name_regex, self._flags)
+        return re.compile(above + wildcards.name_regex(self._name), self._flags)
 
 
 class IgnoreFile:
     """`start` is the length of its folder's prefix, in the paths that it is asked about."""
 
     def __init__(self, data: bytes, start: int, folds: bool) -> None:
-        self.data = data
         self.folds = folds
         self.start = start
         self._rules: list[_Rule] = []
@@ -56,18 +59,8 @@ class IgnoreFile:
             if unpadded and unpadded[0] and not line.startswith("#"):
                 with suppress(ValueError):
                     self._rules.append(_Rule(unpadded[0], flags))
-        # Most names are let through by these two alone.
-        ignoring = [rule for rule in self._rules if not rule.is_exception]
-        self._suffixes = tuple({rule.suffix for rule in ignoring} - {""})
-        others = "|".join({rule.name_regex for rule in ignoring if not rule.suffix})
-        self._others = re.compile(others, flags).fullmatch if others else None
-
-    def may_ignore(self, names: list[str]) -> list[str]:
-        if self.folds or not "".join(names).isascii():
-            return names
-        suffixes = self._suffixes
-        found = [name for name in names if name.endswith(suffixes)]
-        return found + list(filter(self._others, names)) if self._others else found
+        hints = {rule.hint for rule in self._rules if not rule.is_exception}
+        self.find_hint = re.compile("|".join(hints) or "(?!)", flags).search
 
     def verdict(self, prefix: str, name: str, is_folder: bool) -> bool | None:
         """The last rule that matches decides. None if there is none."""
@@ -101,12 +94,21 @@ class Ignores(NamedTuple):
         folds = self.repository is not None and self.repository.folds_case
         return self._replace(files=(IgnoreFile(data, len(prefix), folds), *self.files))
 
+    def may_match(self, names: str) -> bool:
+        """Quickly, for names between slashes. Most folders are let through by this alone."""
+        if self.everything or not names.isascii():
+            return True
+        for file in self.files:  # noqa: SIM110 - a generator would double its time
+            if file.find_hint(names):
+                return True
+        return False
+
     def matching(self, prefix: str, names: list[str], *, folders: bool) -> set[str]:
         """Those that the rules ignore, tracked or not."""
         if self.everything:
             return set(names)
         found = set()
-        for name in {name for file in self.files for name in file.may_ignore(names)}:
+        for name in (name for name in names if self.may_match(f"/{name}/")):
             verdicts = (file.verdict(prefix, name, folders) for file in self.files)
             if next((each for each in verdicts if each is not None), False):
                 found.add(name)

@@ -1,11 +1,16 @@
 """Patterns that an operator writes to choose files, as in .gitignore."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
-from pathspec import GitIgnoreSpec
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 
-def compiled(patterns: Sequence[str]) -> GitIgnoreSpec:
+def compiled(patterns: Sequence[str]) -> "GitIgnoreSpec":
+    # Imported here because most runs have no pattern.
+    from pathspec import GitIgnoreSpec
+
     return GitIgnoreSpec.from_lines(each.lower().removeprefix("./") for each in patterns)
 
 

@@ -23,6 +23,7 @@ from txcommit.staging.paths import below
 from txcommit.worktree.copy import Copy, remove_all
 from txcommit.worktree.items import Inputs, Source
 from txcommit.worktree.private_git import hide_the_rest
+from txcommit.worktree.update import Update
 
 COPIES = "copies"
 UNUSED_S = 30 * 24 * 3600
@@ -97,14 +98,14 @@ def borrowed(source: Source, inputs: Inputs, checkpoint: Checkpoint) -> Iterator
         copy = Copy(folder, inputs.top.rpartition("/")[2] or "workspace", lock.fileno())
         _describe(folder, size, root)
         try:
-            copy.update(source.scanner.fs, inputs, checkpoint)
+            Update(source.scanner.fs, copy, inputs).run(checkpoint)
             hide_the_rest(inputs, copy.top)
             yield copy
         finally:
             # What this leaves undone, the next run does first.
             with suppress(OSError):
                 copy.finish()
-                _describe(folder, size + os.path.getsize(f"{folder}/originals"), root)
+                _describe(folder, size + os.path.getsize(copy.originals), root)
     if copy.has_changed:
         with suppress(OSError):
             _keep_within(place, quota)

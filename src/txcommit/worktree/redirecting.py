@@ -6,6 +6,7 @@ import shlex
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -30,6 +31,7 @@ _DROPS_PYTHONPATH = re.compile(
     rf"\b{_PYTHON}['\"]?(?: +-[bBdiOPqRsuvx]+)* +-[bBdiOPqRsuvx]*[EI]"
     r"|\benv +(?:-i?|--ignore-environment)(?= )|(?:\bunset|-u) +PYTHONPATH"
 )
+_MAX_LINKS = 40
 _DELETED = b"#!/bin/sh\necho the change deletes $0 >&2; exit 127\n"
 
 
@@ -62,43 +64,69 @@ def prepare(
         "PYTHONDONTWRITEBYTECODE": "1",
     }
     env |= {name: placed(value) for name, value in added.items()}
+    search_paths = _SearchPaths(redirect, copy.spare)
     for name in filter(_SEARCH_PATH.fullmatch, env):
-        env[name] = os.pathsep.join(_search_path(name, env[name], redirect, copy.spare))
+        env[name] = os.pathsep.join(search_paths.redirected(name, env[name]))
     words = [placed(word) for word in given]
     words[0] = redirect(words[0])
     _add_python_hook(words, env, redirect, copy.spare)
     return Command(words, env, folder, copy.top, inputs.top, copy.lock)
 
 
-def _search_path(variable: str, value: str, redirect: Redirect, spare: str) -> Iterator[str]:
+class _SearchPaths:
     """A folder with links into the workspace gives way to one with links into the copy."""
-    for folder in value.split(os.pathsep):
-        if not os.path.isabs(folder) or redirect(folder) != folder:
-            yield redirect(folder)
-            continue
-        paths = list(_entries(Path(folder)))
-        links = (path for path in paths if os.path.islink(path))
-        moved = {path: end for path in links if (end := redirect(str(path))) != str(path)}
-        if not moved:
-            yield folder
-        elif variable == "PATH":
-            # Other programs stay where they are, since they find their own files from there.
-            yield from (_folder_of_links(folder, moved, spare), folder)
-        else:
-            yield _folder_of_links(folder, {path: str(path) for path in paths} | moved, spare)
+
+    def __init__(self, redirect: Redirect, spare: str) -> None:
+        self._redirect = redirect
+        self._spare = spare
+        # A system's PATH has hundreds of links, and `realpath` on each would be a third of a run.
+        self._real_folder = cache(os.path.realpath)
+        self._links_in = cache(self._find_links)
+
+    def redirected(self, variable: str, value: str) -> Iterator[str]:
+        redirect, spare = self._redirect, self._spare
+        for folder in value.split(os.pathsep):
+            if not os.path.isabs(folder) or redirect(folder) != folder:
+                yield redirect(folder)
+            elif not (moved := self._links_in(self._real_folder(folder))):
+                yield folder
+            elif variable == "PATH":
+                # Other programs stay where they are, since they find their own files from there.
+                yield from (_folder_of_links(moved, spare), folder)
+            else:
+                others = {name: entry.path for name, entry in _entries(folder)}
+                yield _folder_of_links(others | moved, spare)
+
+    def _find_links(self, folder: str) -> dict[str, str]:
+        """Those that are redirected, by name."""
+        links = {name: entry.path for name, entry in _entries(folder) if entry.is_symlink()}
+        start = os.path.join(self._redirect.root, "")
+        near = {name: path for name, path in links.items() if self._end(path).startswith(start)}
+        return {name: end for name, path in near.items() if (end := self._redirect(path)) != path}
+
+    def _end(self, path: str) -> str:
+        with suppress(OSError):
+            for _hop in range(_MAX_LINKS):
+                above, _, name = path.rpartition(os.sep)
+                path = f"{self._real_folder(above or os.sep)}{os.sep}{name}"
+                target = os.readlink(path)
+                path = target if os.path.isabs(target) else f"{above}{os.sep}{target}"
+        return os.path.normpath(path) + os.sep
 
 
-def _entries(folder: Path) -> Iterator[Path]:
-    with suppress(OSError):
-        for path in folder.iterdir():
-            is_npm_scope = path.name.startswith("@") and path.is_dir() and not path.is_symlink()
-            yield from _entries(path) if is_npm_scope else [path]
+def _entries(folder: str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith("@") and entry.is_dir(follow_symlinks=False):  # An npm scope.
+                yield from _entries(entry.path, f"{prefix}{entry.name}/")
+            else:
+                yield prefix + entry.name, entry
 
 
-def _folder_of_links(folder: str, targets: dict[Path, str], spare: str) -> str:
+def _folder_of_links(targets: dict[str, str], spare: str) -> str:
     made = tempfile.mkdtemp(dir=spare)
-    for path, target in targets.items():
-        link = made / path.relative_to(folder)
+    for name, target in targets.items():
+        link = Path(made, name)
         link.parent.mkdir(parents=True, exist_ok=True)
         if os.path.lexists(target):
             link.symlink_to(target)

@@ -5,7 +5,7 @@ It remembers each folder's listing under the folder's stamp, so a second walk li
 
 import errno
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 
 from msgspec import Struct
@@ -33,7 +33,7 @@ class Names(Struct, gc=False):
 
     shown: Listing
     ignored: Listing
-    by_rule: set[str]
+    by_rule: Container[str]
     """The folders that a rule ignores, also those that show for the tracked files in them."""
     ignores: Ignores
 
@@ -179,8 +179,8 @@ def _with_staged(listing: Listing, staged: dict[str, Entry | None]) -> Listing:
 def sort_out(listing: Listing, ignores: Ignores, prefix: str) -> Names:
     """`prefix` starts at the top of the checkout around the workspace."""
     files, folders, links, others = listing
-    if not (ignores.files or ignores.everything):
-        return Names(listing, _NOTHING, set(), ignores)
+    if not ignores.may_match("/".join(["", *files, *folders, *links, *others, ""])):
+        return Names(listing, _NOTHING, (), ignores)
     by_rule = ignores.matching(prefix, folders, folders=True) if folders else set()
     hidden = ignores.matching(prefix, files + links + others, folders=False) | by_rule
     if not (hidden and (hidden := ignores.untracked(prefix, hidden))):

@@ -60,13 +60,18 @@ def is_any_depth(segment: Segment) -> bool:
     return len(segment) > 1 and set(segment) == {STAR}
 
 
-def name_regex(segment: Segment) -> str:
+def between_stars(segment: Segment) -> list[str]:
     runs = [""]
     for piece in segment:
         if piece == STAR:
             runs.append("")
         else:
             runs[-1] += piece
+    return runs
+
+
+def name_regex(segment: Segment) -> str:
+    runs = between_stars(segment)
     if len(runs) == 1:
         return runs[0]
     middle = "".join(f"(?>{STAR}?{run})" for run in runs[1:-1] if run)
