@@ -36,3 +36,8 @@ def test_the_program_reads_what_is_piped_in(root):
     command = [sys.executable, "-m", "txcommit", "run", "--", "tee", "f"]
     subprocess.run(command, cwd=root, input=b"piped", check=True, capture_output=True)
     assert everything_in(root) == {"f": b"piped"}
+
+
+def test_a_commit_of_folders_alone_is_told(cli):
+    assert b"only folders changed" in cli("run", "mkdir", "d").out
+    assert b"No file changed" in cli("run", "true").out

@@ -73,7 +73,7 @@ def test_what_is_refused_stages_nothing(root, workspace, call, error):
         (b"a\nb\n", 2, "x", b"a\nb\nx\n"),
         (b"a\nb", 2, "x", b"a\nb\nx"),
         (b"a\nb", 1, "\n", b"a\n\nb"),
-        (b"a\nb", 2, "", b"a\nb"),
+        (b"a\nb", 0, "", b"\na\nb"),
         (b"", 0, "x", b"x\n"),
         (b"a\r\nb", 2, "x\ny\n", b"a\r\nb\r\nx\r\ny\r\n"),
         (b"a\nb\n", 1, "x\r\n", b"a\nx\nb\n"),

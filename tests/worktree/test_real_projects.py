@@ -149,3 +149,14 @@ def test_a_real_tool_does_what_it_does_in_place(root, tmp_path, tx, module, argu
     assert tx.run([sys.executable, *arguments]).changed
     tx.commit()
     assert everything_in(root) == tree_of(twin, skip=[".ruff_cache"])
+
+
+def test_in_a_monorepos_subfolder_the_other_packages_use_the_staged_code(root):
+    check_in(root, {".gitignore": b"node_modules", "p/a/f": b"old", "p/b/lib/f": b"theirs"})
+    plant(root, {"node_modules/a": Link("../p/a"), "node_modules/b": Link("../p/b")})
+    plant(root, {"p/b/node_modules/a": Link("../../a")})
+    before = everything_in(root)
+    (tx := txcommit.transaction(root / "p/a")).write("f", "staged")
+    result = tx.run(sh("cd ../../node_modules/b; cat node_modules/a/f lib/f; echo > lib/f"))
+    assert (result.output, list(result.skipped)) == ("stagedtheirs", ["../../p/b/lib/f"])
+    assert everything_in(root) == before

@@ -138,6 +138,8 @@ def test_an_error_in_a_checkout_stays_the_callers_own(tx):
         ([], {}, txcommit.InvalidEdit),
         (["a\0"], {}, txcommit.InvalidEdit),
         (["true"], {"ok": "0"}, txcommit.InvalidEdit),
+        (["true"], {"stdin": "text"}, txcommit.InvalidEdit),
+        (["echo"], {"on_output": int}, txcommit.CommandFailed),
         (["true"], {"timeout": 0}, txcommit.InvalidEdit),
         (["true"], {"env": {"A": 1}}, txcommit.InvalidEdit),
     ],
@@ -305,3 +307,18 @@ def test_a_path_that_two_reads_cut_in_two_is_replaced_too(root, tx):
     pieces = []
     script = 'printf %s "${PWD%????}"; sleep 0.1; printf %s "${PWD#"${PWD%????}"} /"'
     assert tx.run(sh(script), on_output=pieces.append).output == "".join(pieces) == f"{root} /"
+
+
+def test_a_file_that_is_moved_to_an_ignored_path_is_not_lost(root, tx):
+    plant(root, {".gitignore": b"*.log\nold/", "old/x": b"", "z.log": b"z"})
+    plant(root, {"a": b"a", "b": b"b", "c": b"c"})
+    tx.run(sh("mkdir old; mv a a.log; mv b old; mv c z.log"))
+    tx.commit()
+    moved = {"a.log": b"a", "old/b": b"b", "z.log": b"c", "old/x": b""}
+    assert tree_of(root, skip=[".gitignore"]) == moved
+
+
+def test_a_folder_is_not_replaced_while_it_holds_what_the_copy_lacked(root, tx):
+    plant(root, {".gitignore": b"cache/", "d/f": b"", "d/cache/x": b""})
+    with pytest.raises(txcommit.AlreadyExists, match="'cache'"):
+        tx.run(sh("rm -r d; echo > d"))

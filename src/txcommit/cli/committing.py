@@ -23,6 +23,7 @@ from txcommit.cli.recovery import refuse_if_unfinished
 from txcommit.fs import FileSystem
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_NO_CHANGE = "00000000"
 _LAST_LOOK_S = 0.5
 
 
@@ -94,8 +95,10 @@ def commit(call: Invocation, request: Request, key: str | None = None) -> None:
         reports.list_files(call.out, receipt.files)
         if not receipt.undoable:
             call.out.line("The history could not keep this commit, so it cannot be undone.")
-    else:
+    elif receipt.id.startswith(_NO_CHANGE):
         call.out.line("Done. No file changed.")
+    else:
+        call.out.line(f"Committed {receipt.id}: only folders changed.")
 
 
 def _commit(call: Invocation, workspace: Workspace, request: Request, key: str | None) -> Receipt:

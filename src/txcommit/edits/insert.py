@@ -9,7 +9,7 @@ def insert(data: bytes, line: int, text: str, *, encoding: str | None, path: str
     """The text takes on the file's encoding and line endings."""
     file = TextFile(data, encoding, path)
     file.check_insertion(text, b"")
-    body, new = file.body, file.to_body(text)
+    body, new = file.body, file.to_body(text or "\n")
     endings = Endings(body)
     ending = CR if endings.sole == CR else LF
     is_open = bool(body) and not body.endswith(ending)
@@ -27,4 +27,4 @@ def insert(data: bytes, line: int, text: str, *, encoding: str | None, path: str
     else:
         at -= len(body.split(ending, line)[-1])
         new += b"" if new.endswith(LF) else own_ending
-    return file.with_body(body[:at] + endings.fit(new, at, at) + body[at:]) if text else data
+    return file.with_body(body[:at] + endings.fit(new, at, at) + body[at:])

@@ -252,6 +252,9 @@ class StagedTree(Resolver):
         if entry.kind != "link" and entry.origin is not None:
             metadata = self._baseline.metadata(entry.origin)
             entry = structs.replace(entry, metadata=metadata, copy_of=entry.origin)
+        if entry.kind == "folder" and entry.mode is not None:
+            # A folder that its owner may not write could not be renamed into its place.
+            entry = structs.replace(entry, mode=entry.mode | 0o700)
         yield path, structs.replace(entry, origin=None, links=1)
         for name in self.overlay.names(path) if entry.kind == "folder" else ():
             if not above_store(join(path, name))[1]:

@@ -6,6 +6,7 @@ from stat import S_IMODE, S_ISDIR, S_ISLNK
 
 from txcommit.commit.revalidate import conflict
 from txcommit.disk.ancestors import ancestors_of
+from txcommit.errors import AlreadyExists
 from txcommit.models import Limits
 from txcommit.plan import Entry
 from txcommit.staging.baseline import file_too_large
@@ -38,7 +39,8 @@ class Adoption:
         paths.update(changes.moved, changes.moved.values())
         for path in sorted(paths | ancestors_of(paths).keys() - {""}):
             new = changes.created.get(path)
-            self._rely_on_the_copy(path, makes_folder=new is not None and S_ISDIR(new.st_mode))
+            is_folder = path not in paths or (new is not None and S_ISDIR(new.st_mode))
+            self._rely_on_the_copy(path, makes_folder=is_folder)
         folders = [it for it in reversed(changes.deleted) if self._kind_in_copy(it) == "folder"]
         for path in changes.deleted:
             if self._kind_in_copy(path) != "folder":
@@ -92,7 +94,14 @@ class Adoption:
                     self._edit("delete", path)
 
     def _create(self, path: str, stat: os.stat_result) -> None:
-        mode = S_IMODE(stat.st_mode)
+        mode, now = S_IMODE(stat.st_mode), self._overlay.look(path)
+        if now is not None and now.kind == "folder" and not S_ISDIR(stat.st_mode):
+            raise AlreadyExists(
+                f"The program replaced the folder {path!r}, but the real one also holds "
+                f"{self._overlay.names(path)[:5]!r}, which git ignores or is new. Nothing was "
+                "staged. Remove or move that first.",
+                paths=[path],
+            )
         if S_ISDIR(stat.st_mode):
             self._edit("mkdir", path, mode=None if mode == self._default_mode else mode | 0o700)
             return

@@ -1,18 +1,24 @@
 """What a program has changed in a copy, sorted into what is staged and what is not."""
 
 import os
+from contextlib import suppress
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.errors import LimitExceeded
 from txcommit.fs import native
 from txcommit.plan import split
-from txcommit.worktree.copy import Copy
+from txcommit.worktree.copy import Copy, Placed
 from txcommit.worktree.items import Inputs, Source
 from txcommit.worktree.layer import Layer
 from txcommit.worktree.scanner import Folder, Scanner
 
 _Stats = dict[str, os.stat_result]
+
+
+def _holds(copy: Copy, path: str, stat: os.stat_result, placed: Placed) -> bool:
+    looks_same = (stat.st_size, stat.st_mode) == placed.stamp[3:]
+    return looks_same and copy.version(path, stat) == placed.version
 
 
 class Changes:
@@ -36,7 +42,9 @@ class Changes:
             self._sort_touched(path, stat)
         if added := set(filter(None, map(self._in_workspace, survey.added))):
             self._sort_added(added)
-        self._find_moves()
+        if self.deleted:
+            self._follow_into_ignored()
+            self._find_moves()
         self.ignored.sort()
 
     def _in_workspace(self, path: str) -> str | None:
@@ -135,7 +143,27 @@ class Changes:
             raise LimitExceeded(f"The program made more than {most} paths. Have git ignore them.")
         if S_ISDIR(stat.st_mode) and ~stat.st_mode & 0o700:
             os.chmod(where, stat.st_mode | 0o700)
+            self.skipped[path + "/"] = "keeps all rights for its owner, which the program took away"
         return S_ISDIR(stat.st_mode)
+
+    def _follow_into_ignored(self) -> None:
+        """A file that was moved to an ignored path goes there, and is not just deleted."""
+        copy, base = self._copy, self._inputs.base
+        gone = {
+            copy.placed[base + path].stamp[0]: copy.placed[base + path] for path in self.deleted
+        }
+        pending, top = [base + path.rstrip("/") for path in self.ignored], len(base)
+        while pending:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                stat = os.lstat(copy.path(at := pending.pop()))
+                if S_ISDIR(stat.st_mode):
+                    pending += (f"{at}/{name}" for name in os.listdir(copy.path(at)))
+                # The number alone may have been given to a new file.
+                elif (old := gone.get(stat.st_ino)) and _holds(copy, at, stat, old):
+                    (self.rewritten if at in copy.placed else self.created)[at[top:]] = stat
+        self.ignored = [
+            it for it in self.ignored if it not in self.created and it not in self.rewritten
+        ]
 
     def _find_moves(self) -> None:
         """A moved file keeps its owner and ACL, and need not fit in memory."""
@@ -150,8 +178,7 @@ class Changes:
             is_clear = deleted.isdisjoint([path, *ancestors_of([path])]) and not any(
                 each in self.created for each in (old, *ancestors_of([old]))
             )
-            is_same = stat.st_mode == placed.stamp[4] and stat.st_size == placed.stamp[3]
-            if is_clear and is_same and copy.version(base + path, stat) == placed.version:
+            if is_clear and _holds(copy, base + path, stat, placed):
                 self.moved[path] = by_inode.pop(stat.st_ino)
         for path in self.moved:
             del self.created[path]

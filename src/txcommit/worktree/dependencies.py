@@ -20,6 +20,7 @@ NAMES = frozenset(
     | {"vendor", "deps", "Pods", ".bundle"}
 )
 SMALL_ENTRIES, SMALL_BYTES = 500, 16 << 20
+_PACKAGE_SCALE = 20
 # Tools write these among the packages, and must not write the real ones.
 _CACHES = frozenset({".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__"})
 
@@ -45,13 +46,25 @@ class Dependencies:
         self._now_ns = fs.now_ns()
         self._found: dict[str, Item] = {}
         self._bytes = 0
+        self._scale = 1
+        self._nested: list[str] = []
 
     def add(self, path: str) -> None:
+        self._add_within(path, 1)
+
+    def add_package(self, path: str) -> None:
+        """Another package of the same checkout. It is source code, so far more of it is copied."""
+        self._add_within(path, _PACKAGE_SCALE)
+
+    def _add_within(self, path: str, scale: int) -> None:
+        self._scale, self._nested = scale, []
         try:
             self._add(path, whole=True)
         except _Large:
             self._add(path, whole=False)
         self._inputs.items.update(self._found)
+        for each in dict.fromkeys(self._nested):
+            self.add(each)
 
     def _add(self, path: str, *, whole: bool) -> None:
         self._found, self._bytes = {}, 0
@@ -69,7 +82,9 @@ class Dependencies:
                 child = f"{each}/{name}"
                 # Scopes and commands hold an npm workspace's links.
                 holds_links = each == path and (name.startswith("@") or name == ".bin")
-                if whole or holds_links or child in self._staged_ways:
+                if self._scale > 1 and holds_dependencies(self._fs, self._inputs.real_path(child)):
+                    self._nested.append(child)
+                elif whole or holds_links or child in self._staged_ways:
                     pending.append(child)
                 else:
                     self._found[child] = self._link_to(child)
@@ -77,13 +92,13 @@ class Dependencies:
     def _add_folder(self, folder: Handle, path: str, whole: bool) -> list[str]:
         fs, found = self._fs, self._found
         listing, trusted = fs.list_by_kind(folder), keeps_stamps(fs, folder)
-        if whole and len(found) + sum(map(len, listing)) > SMALL_ENTRIES:
+        if whole and len(found) + sum(map(len, listing)) > SMALL_ENTRIES * self._scale:
             raise _Large
         found[path] = Item("folder", "support", 0o755)
         for name in listing.files:
-            if stat := fs.stat(folder, name):
+            if name != ".git" and (stat := fs.stat(folder, name)):
                 self._bytes += stat.st_size
-                if whole and self._bytes > SMALL_BYTES:
+                if whole and self._bytes > SMALL_BYTES * self._scale:
                     raise _Large
                 item = file_item(stat, "support", self._now_ns, trusted=trusted)
                 child = f"{path}/{name}"
@@ -91,7 +106,7 @@ class Dependencies:
         for name in listing.links:
             target = os.fsencode(fs.read_link(folder, name))
             found[f"{path}/{name}"] = Item("link", "support", data=target)
-        return [name for name in listing.folders if name not in _CACHES]
+        return [name for name in listing.folders if name not in _CACHES and name != ".git"]
 
     def _link_to(self, path: str) -> Item:
         real = self._inputs.real_path(path)

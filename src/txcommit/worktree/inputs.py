@@ -14,7 +14,7 @@ from txcommit.plan import Entry, version_of
 from txcommit.worktree.dependencies import VENV_FILE, Dependencies, holds_dependencies
 from txcommit.worktree.items import Inputs, Item, Role, Source, file_item
 from txcommit.worktree.layer import Layer
-from txcommit.worktree.links import confine_links
+from txcommit.worktree.links import add_linked_packages, confine_links
 from txcommit.worktree.private_git import private_git
 from txcommit.worktree.scanner import UNREADABLE, Folder
 
@@ -31,6 +31,7 @@ def gather(
     source.scanner.scan(layer, gatherer.visit)
     gatherer.add_folders_above()
     gatherer.add_staged()
+    add_linked_packages(source, gatherer.inputs, gatherer.dependencies)
     confine_links(source, gatherer.inputs)
     return gatherer.inputs
 
@@ -52,7 +53,7 @@ class _Gatherer:
             repository.top if repository else scanner.root, base, {}, {}, repository
         )
         staged_ways = ancestors_of(base + path for path in layer.entries)
-        self._dependencies = Dependencies(fs, self.inputs, staged_ways)
+        self.dependencies = Dependencies(fs, self.inputs, staged_ways)
         self._ignored_folders: set[str] = set()
 
     def visit(self, folder: Folder) -> list[str]:
@@ -69,7 +70,7 @@ class _Gatherer:
             return shown.folders
         # A virtual environment may ignore its own files, and not itself.
         if prefix and VENV_FILE in ignored.files and not self._is_wanted(prefix):
-            self._dependencies.add(path)
+            self.dependencies.add(path)
             inputs.left_out[prefix[:-1]] = None
             return []
         is_ignored = prefix in self._ignored_folders
@@ -106,7 +107,7 @@ class _Gatherer:
                 if not is_ignored:
                     inputs.left_out[prefix + name] = None
                 if not is_ignored and holds_dependencies(self._fs, inputs.real_path(path)):
-                    self._dependencies.add(path)
+                    self.dependencies.add(path)
                     continue
             if self._wanted is not None:
                 self._ignored_folders.add(f"{prefix}{name}/")
@@ -176,7 +177,7 @@ class _Gatherer:
         for path in (prefix + name for name in listing.folders):
             on_the_way = inputs.base.startswith(path + "/")
             if not on_the_way and holds_dependencies(fs, inputs.real_path(path)):
-                self._dependencies.add(path)
+                self.dependencies.add(path)
 
     def add_staged(self) -> None:
         """Also what git ignores."""

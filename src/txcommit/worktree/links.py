@@ -5,26 +5,52 @@ import posixpath
 from contextlib import suppress
 from stat import S_ISDIR, S_ISREG
 
+from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.files import stat_path
 from txcommit.disk.stamps import stamp_of
 from txcommit.staging.paths import below
-from txcommit.worktree.dependencies import holds_dependencies
-from txcommit.worktree.items import Inputs, Source
+from txcommit.worktree.dependencies import Dependencies, holds_dependencies
+from txcommit.worktree.items import Inputs, Item, Source
 
 _MAX_LINKS = 40
 
 
-def confine_links(source: Source, inputs: Inputs) -> None:
-    fs, root = source.scanner.fs, source.scanner.root
+def _links(inputs: Inputs) -> tuple[dict[str, Item], dict[str, str]]:
+    """By their paths in the copy, and their targets by their real paths."""
     # One with an origin stands for a folder of packages, and is meant to lead there.
     links = {at: it for at, it in inputs.items.items() if it.kind == "link" and not it.origin}
-    targets = {
-        inputs.real_path(path): os.fsdecode(item.data or b"") for path, item in links.items()
-    }
+    return links, {inputs.real_path(at): os.fsdecode(it.data or b"") for at, it in links.items()}
+
+
+def add_linked_packages(source: Source, inputs: Inputs, dependencies: Dependencies) -> None:
+    """In a monorepo's subfolder: the other packages, which may use this one's staged code."""
+    items, followed = inputs.items, set[str]()
+    while inputs.base:
+        links, targets = _links(inputs)
+        new = [path for path, item in links.items() if not item.version and path not in followed]
+        if not new:
+            return
+        followed.update(new)
+        for link in new:
+            end = _follow(source, inputs.real_path(link), targets)[0]
+            path = end and below(inputs.top, end)
+            if not path or path in items or path.startswith(inputs.base):
+                continue
+            above = ancestors_of([path])
+            if all(each not in items or items[each].kind == "folder" for each in above):
+                dependencies.add_package(path)
+                for each in above if path in items else ():
+                    items.setdefault(each, Item("folder", "support", 0o700))
+
+
+def confine_links(source: Source, inputs: Inputs) -> None:
+    fs, root = source.scanner.fs, source.scanner.root
+    links, targets = _links(inputs)
     for path, item in links.items():
         real = inputs.real_path(path)
         end, stayed = _follow(source, real, targets)
-        if end is not None and below(root, end) is not None:
+        is_copied = end is not None and not item.version and below(inputs.top, end) in inputs.items
+        if end is not None and (is_copied or below(root, end) is not None):
             if not stayed:
                 item.data = os.fsencode(posixpath.relpath(end, posixpath.dirname(real)))
             continue

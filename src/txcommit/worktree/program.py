@@ -18,18 +18,26 @@ from txcommit.worktree.process import run_command
 from txcommit.worktree.redirecting import prepare
 
 
-def as_words(given: object, what: str) -> list[str]:
+def _as_words(given: object) -> list[str] | None:
     if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
         with suppress(TypeError, UnicodeError):
             words = [os.fsdecode(word) for word in given]
-            if not any(b"\0" in os.fsencode(word) for word in words):
-                return words
-    raise InvalidEdit(f"{what} is a list of strings without a NUL, such as ['ruff', 'format'].")
+            return None if any(b"\0" in os.fsencode(word) for word in words) else words
+    return None
+
+
+def _as_variables(given: object) -> dict[str, str]:
+    if isinstance(given, Mapping):
+        names, values = _as_words([*given]), _as_words([*given.values()])
+        if names is not None and values is not None and all(it and "=" not in it for it in names):
+            return dict(zip(names, values, strict=True))
+    raise InvalidEdit("env maps the names of variables to text.")
 
 
 def wanted_by(include_ignored: object) -> Wanted:
     given = [include_ignored] if isinstance(include_ignored, str) else include_ignored
-    patterns = as_words(given, "include_ignored")
+    if (patterns := _as_words(given)) is None:
+        raise InvalidEdit("include_ignored takes a list of patterns.")
     try:
         return matcher(patterns) if patterns else None
     except (ValueError, re.error) as error:
@@ -45,28 +53,28 @@ class Program:
         self, command: object, ok: object, timeout: object, env: object, stop: Checkpoint
     ) -> None:
         """Whatever `stop` raises cancels it."""
-        self.words = as_words(command, "A command")
+        self.words = _as_words(command) or []
         if not self.words:
-            raise InvalidEdit("The command is empty.")
+            raise InvalidEdit(
+                "A command is a list of words with no NUL, such as ['ruff', 'format']."
+            )
         codes = list(ok) if isinstance(ok, Iterable) else [ok]
         if not codes or any(type(code) is not int for code in codes):
             raise InvalidEdit(f"ok takes exit codes, such as (0, 1), not {ok!r}.")
         if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):
             raise InvalidEdit(f"timeout takes more than 0 seconds, not {timeout!r}.")
-        env = {} if env is None else env
-        if not isinstance(env, Mapping) or any(
-            not it or "=" in it for it in as_words([*env], "env")
-        ):
-            raise InvalidEdit("env maps the names of variables to text.")
-        self.env = dict(zip(env, as_words([*env.values()], "env"), strict=True))
+        self.env = _as_variables({} if env is None else env)
         self._ok = codes
         self._timeout = timeout or math.inf
         self._deadline = math.inf
         self._stop = stop
+        self._listener_error: Exception | None = None
         self.log = Log()
 
     def checkpoint(self) -> None:
         try:
+            if self._listener_error is not None:
+                raise self._listener_error
             self._stop()
         except Exception as error:
             raise Stopped("was cancelled") from error
@@ -82,11 +90,14 @@ class Program:
     ) -> int:
         def write(text: str) -> None:
             self.log.write(text)
-            # The pipe must be read to its end whatever happens, or the program would hang.
-            with suppress(Exception):
-                if text and on_output is not None:
+            try:
+                if text and on_output is not None and self._listener_error is None:
                     on_output(text)
+            except Exception as error:  # The pipe must be read on, or the program would hang.
+                self._listener_error = error
 
+        if stdin is not None and (type(stdin) is not int or stdin < 0):
+            raise InvalidEdit(f"stdin takes a file descriptor, not {type(stdin).__name__}.")
         command = prepare(self.words, self.env, inputs, copy, templates=False)
         self._deadline = time.monotonic() + self._timeout
         try:
@@ -96,6 +107,8 @@ class Program:
         if code not in self._ok:
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise self.failure(how, code)
+        self._deadline = math.inf
+        self.checkpoint()
         self.log.close()
         return code
 
