@@ -68,6 +68,8 @@ class Summary(Struct):
     folders_above: Mapping[str, Entry] = {}
     """The folders that stay above what is deleted or moved, with their modes and metadata.
     A revert makes them again if they have gone since. Empty in a preview."""
+    folder_modes: Mapping[str, int | None] = {}
+    """Of `folders_created`. Empty in the history."""
 
 
 Stamp = tuple[int, int, str]

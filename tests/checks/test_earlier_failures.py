@@ -99,3 +99,27 @@ def test_only_fewer_failures_and_no_new_one_is_better(one, two, three, tally):
     assert fails_less(output(one), before)
     for now in (before, output(three), output(one, three), "Segmentation fault"):
         assert not fails_less(now, before)
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        "FAILED a\nFAILED c - got 2 errors\n2 failed, 1 passed in 0.1s",
+        "FAILED a\n",
+        "FAILED a\nNameError: x\n1 failed in 0.1s",
+    ],
+)
+def test_a_new_failure_or_an_early_end_is_not_better(now):
+    assert not fails_less(now, "FAILED a\nFAILED b\n2 failed, 1 passed in 0.1s")
+
+
+def test_an_earlier_failure_with_an_outside_cause_lets_nothing_through(checked, tmp_path):
+    (down := tmp_path / "down").touch()
+    script = (
+        f"test -e {down} && echo FAILED a; test -e {down} -o -e f && echo FAILED b && exit 1; :"
+    )
+    tx = checked(shell(script)).begin()
+    tx.validate()
+    down.unlink()
+    tx.write("f", "")
+    assert tx.validate().blocking == ("command",)

@@ -108,3 +108,13 @@ def test_an_answer_about_what_was_staged_and_undone_still_holds(root, workspace)
     while tx.undo():
         pass
     assert tx.commit().files == ()
+
+
+def test_a_file_that_an_undone_edit_hid_from_a_search_is_relied_on(root, workspace):
+    plant(root, TREE)
+    (tx := workspace.begin()).write("d/b.py", "staged")
+    tx.grep("old_name")
+    tx.undo()
+    plant(root, {"d/b.py": b"old_name"})
+    with pytest.raises(txcommit.Conflict):
+        tx.commit()

@@ -160,3 +160,22 @@ def test_in_a_monorepos_subfolder_the_other_packages_use_the_staged_code(root):
     result = tx.run(sh("cd ../../node_modules/b; cat node_modules/a/f lib/f; echo > lib/f"))
     assert (result.output, list(result.skipped)) == ("stagedtheirs", ["../../p/b/lib/f"])
     assert everything_in(root) == before
+
+
+@pytest.mark.parametrize("layout", ["tool/pyvenv.cfg\ntool/lib", "vendor/*\n!vendor/src"])
+def test_source_files_among_packages_are_still_source(root, tx, size, layout):
+    top = layout.partition("/")[0]
+    plant(root, {".gitignore": layout.encode()})
+    plant(root / top, {"pyvenv.cfg": b"", "lib/dep/f": b"dep", "src/own": b"old"})
+    result = tx.run(sh(f"cat {top}/lib/dep/f > {top}/src/own"))
+    assert (result.changed, tx.read(f"{top}/src/own").data) == ((f"{top}/src/own",), b"dep")
+    assert (root / top / "src/own").read_bytes() == b"old"
+
+
+def test_no_relative_path_reaches_the_rest_of_the_real_checkout(root, size):
+    check_in(root, {"app/c": Link("../shared/c"), "shared/c": b"shared", "vendor/x/a": b""})
+    before = everything_in(root)
+    script = "cat c; echo > c; test ! -e ../vendor/x/a"
+    result = txcommit.transaction(root / "app").run(sh(script))
+    assert (result.output, list(result.skipped)) == ("shared", ["../shared/c"])
+    assert everything_in(root) == before

@@ -51,6 +51,7 @@ def assert_as_in_place(root, tmp_path, script):
         "ln a hard; echo more >> hard; mv link moved",
         "echo > '~'; echo > 'a\\b'; echo > \"$(printf 'caf\\351\\n.')\"; echo > ./-rf",
         "echo 'export PYTHONPATH=src {copy}' > settings",
+        "cat > settings <<END\nexport PYTHONPATH=src\nEND\n:",
     ],
 )
 def test_the_result_is_that_of_a_run_in_place(root, tmp_path, script):
@@ -322,3 +323,27 @@ def test_a_folder_is_not_replaced_while_it_holds_what_the_copy_lacked(root, tx):
     plant(root, {".gitignore": b"cache/", "d/f": b"", "d/cache/x": b""})
     with pytest.raises(txcommit.AlreadyExists, match="'cache'"):
         tx.run(sh("rm -r d; echo > d"))
+
+
+def test_a_file_is_not_deleted_by_a_move_out_of_the_workspace(root, tx):
+    plant(root, TREE)
+    with pytest.raises(txcommit.OutsideAuthority):
+        tx.run(["mv", "a", ".."])
+    assert list(tx.run(["cp", "a", ".."]).skipped) == ["../a"]
+
+
+def test_no_tree_is_too_deep_to_be_cleared_away(tx):
+    deep = "import os\nfor _ in range(3000): os.mkdir('deep'); os.chdir('deep')"
+    with pytest.raises(txcommit.LimitExceeded):
+        tx.run([sys.executable, "-c", deep])
+    assert tx.run(["ls"]).output == ""
+
+
+def test_nothing_is_looked_at_or_removed_through_a_link_in_a_folders_place(root, tx):
+    plant(root, TREE)
+    result = tx.run(sh("mv d n; ln -s n d; echo > n/e/new"))
+    assert (result.ignored, tx.read("d/e/new").path) == ((), "n/e/new")
+
+
+def test_words_that_only_look_like_pythons_options_stay(tx):
+    assert tx.run(["echo", "python", "-I", "env", "-i"]).output == "python -I env -i\n"

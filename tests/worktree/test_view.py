@@ -135,7 +135,21 @@ def test_binary_files_are_skipped(root, workspace):
 
 
 @pytest.mark.parametrize(
-    "pattern", ["", "^$", r"\s", r"a\sb", "[^x]*b", r"a(?!\s)", r"\Ab", r"a\Z", "(?<!\n)b", r"\bb"]
+    "pattern",
+    [
+        "",
+        "^$",
+        r"\s",
+        r"a\sb",
+        "[^x]*b",
+        r"a(?!\s)",
+        r"\Ab",
+        r"a\Z",
+        "(?<!\n)b",
+        r"\bb",
+        "x{e}",
+        "a{1} {,2}b",
+    ],
 )
 def test_a_regular_expression_sees_one_line_at_a_time(root, workspace, pattern):
     import re
@@ -233,3 +247,8 @@ def test_the_view_is_what_the_folder_holds_after_the_same_calls(root, tmp_path, 
     assert everything_in(root) == before
     tx.commit()
     assert everything_in(root) == everything_in(twin)
+
+
+def test_a_class_does_not_run_on_through_a_whole_file(root, workspace):
+    plant(root, {"f": b"import module\n" * 200_000 + b";"})
+    assert workspace.grep("import[^;]*;", regex=True) == []

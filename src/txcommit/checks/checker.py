@@ -182,13 +182,20 @@ class Checker:
         if found.result.state != "failed" or not check.command or change.is_empty:
             return found
         unchanged = Change(change.source, Summary([], [], []))
-        try:
+
+        def without(*reuse: str) -> Finding:
             with self._turn(record, check) as checkpoint:
-                reuse = () if fresh else ("passed", "failed")
-                before = self._verdict(unchanged, check, Log(), checkpoint, reuse)
+                return self._verdict(unchanged, check, Log(), checkpoint, reuse)
+
+        try:
+            remembered = list(self._verdicts.values())
+            before = without(*(() if fresh else ("passed", "failed")))
+            # An old failure may have had an outside cause, so it lets no change through.
+            if _compared(found, before).result.improved and before in remembered:
+                before = without()
+            return _compared(found, before)
         except (Stopped, OSError, TxCommitError):
             return found
-        return _compared(found, before)
 
     def _verdict(
         self, change: Change, check: Check, log: Log, checkpoint: Checkpoint, reuse: tuple[str, ...]

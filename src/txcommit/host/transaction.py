@@ -105,7 +105,12 @@ class Transaction(Programs, Viewing):
         with self._mutex:
             self._check_open()
             overlay, self._answers = self._tree.overlay, self._answers or Answers()
-            return self._answers.ask(question, Layer(overlay.staged, overlay.staged_names))
+            layer = Layer(overlay.staged, overlay.staged_names)
+            try:
+                return self._answers.ask(question, layer)
+            finally:
+                # They hid the disk from the question, so it must not change even after an undo.
+                overlay.read.update(layer.used)
 
     def drop(self, path: StrPath) -> None:
         with self._mutex:

@@ -119,7 +119,8 @@ def _new_tree(overlay: Overlay, path: str) -> Entry | None:
 def summarise(overlay: Overlay) -> Summary:
     on_disk, staged = overlay.baseline.entries, overlay.staged
     folders_moved: dict[str, str] = {}
-    summary = Summary([], [], [], folders_moved=folders_moved)
+    modes: dict[str, int | None] = {}
+    summary = Summary([], [], [], folders_moved=folders_moved, folder_modes=modes)
     # The folders that are made, or made again, each with the spelling that it gets.
     created: dict[str, str] = {}
     for path in sorted(staged):
@@ -135,7 +136,7 @@ def summarise(overlay: Overlay) -> Summary:
             summary.folders_deleted.append((path, old.mode or 0))
         if new is not None and new.kind == "folder":
             summary.folders_created.append(shown)
-            created[path] = shown
+            created[path], modes[shown] = shown, new.mode
             if new.origin is not None:
                 folders_moved[shown] = new.origin
             new = None

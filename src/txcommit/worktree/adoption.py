@@ -45,6 +45,7 @@ class Adoption:
         for path in changes.deleted:
             if self._kind_in_copy(path) != "folder":
                 self._edit("delete", path)
+        # Once for those whose place a file takes, and again for those that the moves empty.
         self._delete_if_empty(folders)
         for path, stat in sorted(changes.created.items()):
             self._create(path, stat)
@@ -65,7 +66,11 @@ class Adoption:
         return self._inputs.items[self._inputs.base + path].kind
 
     def _rely_on_the_copy(self, path: str, *, makes_folder: bool) -> None:
-        """If the real file has changed since it was copied, the commit is then a Conflict."""
+        """The transaction takes the path as the copy had it, as if it had read it back then.
+
+        So if the real file has changed since, the commit is a Conflict, and a rebase has the
+        original to merge from.
+        """
         overlay, at = self._overlay, self._inputs.base + path
         item, was_seen = self._inputs.items.get(at), path in overlay.relied
         now = overlay.look(path)

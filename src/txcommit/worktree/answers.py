@@ -44,7 +44,7 @@ class Answers:
         value = question.ask(layer)
         answer = _Answer(question, layer.as_used(), value, len(self._drops))
         earlier = self._answers.setdefault(question.call, [])
-        if not earlier or earlier[-1][1:] != answer[1:]:
+        if not earlier or earlier[-1]._replace(question=question) != answer:
             earlier.append(answer)
         return value.copy() if isinstance(value, list) else value
 
@@ -65,7 +65,8 @@ class Answers:
                 drops = self._drops[answer.drops_before :]
                 dropped = [path for edit, path in drops if id(edit) in staged]
                 for path in sorted(before.keys() | after.keys()) or [subject]:
-                    if before.get(path, 0) != after.get(path) and not _is_under(path, dropped):
+                    is_same = path in before and before[path] == after.get(path)
+                    if not (is_same or _is_under(path, dropped)):
                         stale[path] = _what_happened(answer, path in before, path in after)
                         calls[answer.question.call] = None
         if stale:
@@ -89,10 +90,10 @@ class Answers:
 def _ask_again(answer: _Answer) -> object:
     try:
         return answer.question.ask(Layer(answer.staged))
-    except IoError:
-        raise
-    except TxCommitError as error:  # A refusal is another answer.
-        return error.code
+    except TxCommitError as error:
+        if isinstance(error, IoError) or "seconds" in error.details:
+            raise
+        return error.code  # A refusal is another answer.
 
 
 def _is_under(path: str, folders: list[str]) -> bool:

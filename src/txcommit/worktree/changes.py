@@ -1,11 +1,12 @@
 """What a program has changed in a copy, sorted into what is staged and what is not."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from txcommit.disk.ancestors import ancestors_of
-from txcommit.errors import LimitExceeded
+from txcommit.errors import InvalidEdit, LimitExceeded, OutsideAuthority
 from txcommit.fs import native
 from txcommit.plan import split
 from txcommit.worktree.copy import Copy, Placed
@@ -37,13 +38,19 @@ class Changes:
         self.ignored: list[str] = []
         self.skipped: dict[str, str] = {}
         self._gone: set[str] = set()
+        self._outside: list[str] = []
         survey = copy.last_survey = copy.survey()
         for path, stat in survey.touched.items():
             self._sort_touched(path, stat)
+        if survey.touched.get("", True) is None:
+            raise InvalidEdit("The program removed or replaced its whole copy. Nothing was staged.")
+        for beside in copy.beside():
+            self._note_outside(f"../{os.path.basename(beside)}")
         if added := set(filter(None, map(self._in_workspace, survey.added))):
             self._sort_added(added)
         if self.deleted:
-            self._follow_into_ignored()
+            self._note_left_behind()
+            self._follow_deleted()
             self._find_moves()
         self.ignored.sort()
 
@@ -54,9 +61,13 @@ class Changes:
         if git_at >= 0 and path[: git_at + len(".git")] in self._copy.placed:
             return None
         if not f"{path}/".startswith(base):
-            self.skipped["../" * base.count("/") + path] = "is outside the workspace"
+            self._note_outside(path)
             return None
         return path[len(base) :]
+
+    def _note_outside(self, path: str) -> None:
+        self._outside.append(path)
+        self.skipped["../" * self._inputs.base.count("/") + path] = "is outside the workspace"
 
     def _sort_touched(self, at: str, stat: os.stat_result | None) -> None:
         placed, item = self._copy.placed[at], self._inputs.items[at]
@@ -89,7 +100,10 @@ class Changes:
             self._gone.add(at)
 
     def _sort_added(self, added: set[str]) -> None:
-        """By the ignore rules as the program left them, since tools hide their own caches."""
+        """By the ignore rules as the program left them, since tools hide their own caches.
+
+        Each path that the walk shows is taken out of `added`. What remains there is ignored.
+        """
         copy, base, ways = self._copy, self._inputs.base, ancestors_of(added)
         new_folders, empty = set[str](), set[str]()
 
@@ -119,7 +133,10 @@ class Changes:
         scanner = Scanner(native(), root, self._source.scanner.find_sealed, ceiling=copy.top)
         scanner.scan(Layer({}), visit)
         self.ignored += (path + "/" * os.path.isdir(copy.path(base + path)) for path in added)
-        # A new folder in which nothing shows, such as a tool's cache, is ignored as a whole.
+        self._ignore_hollow(new_folders, empty)
+
+    def _ignore_hollow(self, new_folders: set[str], empty: set[str]) -> None:
+        """A new folder in which all is ignored, as in a tool's cache, is ignored whole."""
         filled = [path for path in self.created if path not in new_folders or path in empty]
         hollow = new_folders - empty - ancestors_of(filled).keys()
         for path in hollow:
@@ -146,24 +163,37 @@ class Changes:
             self.skipped[path + "/"] = "keeps all rights for its owner, which the program took away"
         return S_ISDIR(stat.st_mode)
 
-    def _follow_into_ignored(self) -> None:
-        """A file that was moved to an ignored path goes there, and is not just deleted."""
+    def _follow_deleted(self) -> None:
+        """A file that was moved to a path which is not staged must not just be deleted."""
         copy, base = self._copy, self._inputs.base
-        gone = {
-            copy.placed[base + path].stamp[0]: copy.placed[base + path] for path in self.deleted
-        }
-        pending, top = [base + path.rstrip("/") for path in self.ignored], len(base)
-        while pending:
-            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                stat = os.lstat(copy.path(at := pending.pop()))
-                if S_ISDIR(stat.st_mode):
-                    pending += (f"{at}/{name}" for name in os.listdir(copy.path(at)))
-                # The number alone may have been given to a new file.
-                elif (old := gone.get(stat.st_ino)) and _holds(copy, at, stat, old):
-                    (self.rewritten if at in copy.placed else self.created)[at[top:]] = stat
-        self.ignored = [
-            it for it in self.ignored if it not in self.created and it not in self.rewritten
-        ]
+        gone = {copy.placed[base + path].stamp[0]: path for path in self.deleted}
+
+        def found_under(pending: list[str]) -> Iterator[tuple[str, str, os.stat_result]]:
+            while pending:
+                with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                    stat = os.lstat(copy.path(at := pending.pop()))
+                    if S_ISDIR(stat.st_mode):
+                        pending += (f"{at}/{name}" for name in os.listdir(copy.path(at)))
+                    # The number alone may have been given to a new file.
+                    elif (old := gone.get(stat.st_ino)) and _holds(
+                        copy, at, stat, copy.placed[base + old]
+                    ):
+                        yield old, at, stat
+
+        for old, _, _ in found_under(self._outside):
+            raise OutsideAuthority(
+                f"The program moved {old!r} out of the workspace. Nothing was staged.", paths=[old]
+            )
+        for _, at, stat in found_under([base + path.rstrip("/") for path in self.ignored]):
+            (self.rewritten if at in copy.placed else self.created)[at[len(base) :]] = stat
+        staged = self.created.keys() | self.rewritten.keys()
+        self.ignored = [path for path in self.ignored if path not in staged]
+
+    def _note_left_behind(self) -> None:
+        deleted = set(self.deleted)
+        for path, reason in self._inputs.left_out.items():
+            if reason is not None and split(path)[0] in deleted:
+                self.skipped[path] = f"stays where it is: it {reason}, and so was not in the copy"
 
     def _find_moves(self) -> None:
         """A moved file keeps its owner and ACL, and need not fit in memory."""

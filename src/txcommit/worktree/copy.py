@@ -10,7 +10,6 @@ must find it on the real disk, even under a simulated host. So it does not go th
 """
 
 import os
-import shutil
 import time
 from contextlib import suppress
 from stat import S_IMODE, S_ISDIR, S_ISREG
@@ -62,16 +61,35 @@ def remove_all(path: str) -> None:
     """Also what a program has taken away the right to remove."""
     if os.path.islink(path) or not os.path.isdir(path):
         with suppress(FileNotFoundError):
-            os.unlink(path)
+            _remove_file(path)
         return
-    shutil.rmtree(path, ignore_errors=True)
-    if os.path.lexists(path):
-        os.chmod(path, 0o700)
-        for folder, folders, files in os.walk(path):
-            for inner in (os.path.join(folder, name) for name in folders + files):
-                if not os.path.islink(inner) and (os.path.isdir(inner) or os.name == "nt"):
-                    os.chmod(inner, 0o700)
-        shutil.rmtree(path)
+    os.chmod(path, 0o700)
+    pending, token = [path], os.urandom(8).hex()
+    # Each folder is first moved to the top, so that no depth is too much for a path or the stack.
+    for folder in pending:
+        for entry in list(os.scandir(folder)):
+            if entry.is_dir(follow_symlinks=False) and not _is_junction(entry):
+                os.chmod(entry.path, 0o700)
+                pending.append(f"{path}/{token}-{len(pending)}")
+                os.rename(entry.path, pending[-1])
+            else:
+                _remove_file(entry.path)
+    for folder in reversed(pending):
+        os.rmdir(folder)
+
+
+def _is_junction(entry: os.DirEntry[str]) -> bool:
+    return os.name == "nt" and bool(getattr(entry.stat(follow_symlinks=False), "st_reparse_tag", 0))
+
+
+def _remove_file(path: str) -> None:
+    try:
+        os.unlink(path)
+    except PermissionError:
+        if os.name != "nt":
+            raise
+        os.chmod(path, 0o600)  # Windows removes no read-only file.
+        os.unlink(path)
 
 
 def _booted() -> float:
@@ -144,7 +162,8 @@ class Copy:
         survey, gone = Survey({}, []), set[str]()
         for path in sorted(suspects):
             # Never by way of a link that stands in a folder's place.
-            if (path and split(path)[0] in gone) or not self._look_at(path, survey):
+            is_cut_off = bool(gone) and not gone.isdisjoint(ancestors_of([path]))
+            if is_cut_off or not self._look_at(path, survey):
                 gone.add(path)
         if any(self.placed[path].kind == "folder" for path in gone):
             gone.update(path for path in self.placed if not gone.isdisjoint(ancestors_of([path])))
@@ -172,6 +191,11 @@ class Copy:
         if not is_same:
             survey.touched[path] = stat
         return True
+
+    def beside(self) -> list[str]:
+        """The absolute paths of what has been put next to the copy."""
+        tree = f"{self._folder}/tree"
+        return [f"{tree}/{name}" for name in os.listdir(tree) if name != self._name]
 
     def open(self, path: str, stat: os.stat_result) -> BinaryIO:
         if not stat.st_mode & 0o400:
@@ -211,8 +235,8 @@ class Copy:
                     self.remove(path)
                 del self.placed[path]
             self.has_changed = True
-        for name in set(os.listdir(f"{self._folder}/tree")) - {self._name}:
-            remove_all(f"{self._folder}/tree/{name}")
+        for path in self.beside():
+            remove_all(path)
         self.restamp()
 
     def remove(self, path: str) -> None:

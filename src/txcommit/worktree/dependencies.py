@@ -105,9 +105,9 @@ class Dependencies:
                 found[child] = item if stat.st_size <= SMALL_BYTES else self._link_to(child)
         for name in listing.links:
             target = os.fsencode(fs.read_link(folder, name))
-            found[f"{path}/{name}"] = Item("link", "support", data=target)
+            found[f"{path}/{name}"] = Item("link", "support", data=target, link_use="package")
         return [name for name in listing.folders if name not in _CACHES and name != ".git"]
 
     def _link_to(self, path: str) -> Item:
         real = self._inputs.real_path(path)
-        return Item("link", "support", data=os.fsencode(real), origin=real)
+        return Item("link", "support", data=os.fsencode(real), link_use="bridge")

@@ -53,7 +53,10 @@ class Grep:
         except TimeoutError as error:
             if error.errno is not None:
                 raise
-            raise LimitExceeded(f"The search took over {seconds:g} seconds. {_NARROW_IT}") from None
+            raise LimitExceeded(
+                f"The search took over {seconds:g} seconds. {_NARROW_IT}",
+                details={"seconds": seconds},
+            ) from None
         self._keep_the_first()
         return self._found
 

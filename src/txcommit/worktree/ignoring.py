@@ -34,6 +34,7 @@ class _Rule:
         runs[-1] += "/"
         self.hint = max(runs, key=len)
         """Found in every name that it matches, once that stands between slashes."""
+        # A plain character is itself, or has a backslash before it.
         plain = [piece[-1] for piece in takewhile(lambda it: len(it) < 3, reversed(name))]
         self.suffix = "".join(reversed(plain))
         """How every name that it matches ends."""

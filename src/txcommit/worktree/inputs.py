@@ -8,17 +8,19 @@ from stat import S_IMODE, S_ISREG
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.disk.files import Closing
 from txcommit.disk.stamps import keeps_stamps
-from txcommit.fs import Handle
+from txcommit.fs import Handle, Stat
 from txcommit.models import Checkpoint
-from txcommit.plan import Entry, version_of
-from txcommit.worktree.dependencies import VENV_FILE, Dependencies, holds_dependencies
+from txcommit.plan import Entry, split, version_of
+from txcommit.worktree.dependencies import NAMES, VENV_FILE, Dependencies, holds_dependencies
 from txcommit.worktree.items import Inputs, Item, Role, Source, file_item
 from txcommit.worktree.layer import Layer
-from txcommit.worktree.links import add_linked_packages, confine_links
+from txcommit.worktree.links import add_link_targets, confine_links
 from txcommit.worktree.private_git import private_git
+from txcommit.worktree.repository import Repository
 from txcommit.worktree.scanner import UNREADABLE, Folder
 
-MAX_LOOSE_FILE_BYTES = 16 << 20
+MAX_LOOSE_FILE_BYTES, MAX_LOOSE_BYTES = 16 << 20, 256 << 20
+_LEAST_BYTES = 4096
 Wanted = Callable[[str], bool] | None
 """Whether an ignored path is asked for. A folder's ends in a slash."""
 
@@ -31,7 +33,7 @@ def gather(
     source.scanner.scan(layer, gatherer.visit)
     gatherer.add_folders_above()
     gatherer.add_staged()
-    add_linked_packages(source, gatherer.inputs, gatherer.dependencies)
+    add_link_targets(source, gatherer.inputs, gatherer.dependencies)
     confine_links(source, gatherer.inputs)
     return gatherer.inputs
 
@@ -46,6 +48,7 @@ class _Gatherer:
         self._wanted = wanted
         self._checkpoint = checkpoint
         self._loose = loose
+        self._room_bytes = min(MAX_LOOSE_BYTES, source.limits.copy_bytes // 4)
         self._now_ns = fs.now_ns()
         base, ignores = scanner.enclosing()
         repository = ignores.repository if base else None
@@ -69,7 +72,7 @@ class _Gatherer:
                 inputs.left_out[prefix[:-1]] = "may not be read"
             return shown.folders
         # A virtual environment may ignore its own files, and not itself.
-        if prefix and VENV_FILE in ignored.files and not self._is_wanted(prefix):
+        if prefix and VENV_FILE in ignored.files and not (any(shown) or self._is_wanted(prefix)):
             self.dependencies.add(path)
             inputs.left_out[prefix[:-1]] = None
             return []
@@ -100,13 +103,17 @@ class _Gatherer:
         self._add(
             folder, handle, [*wanted.intersection(files)], [*wanted.intersection(links)], "included"
         )
+        # A folder of packages shows if a file in it is not ignored, such as `.gitkeep`.
+        is_packages = VENV_FILE in files or split(prefix[:-1])[1] in NAMES
         inner = []
         for name in folders:
             path = inputs.base + prefix + name
             if not self._is_wanted(f"{prefix}{name}/"):
                 if not is_ignored:
                     inputs.left_out[prefix + name] = None
-                if not is_ignored and holds_dependencies(self._fs, inputs.real_path(path)):
+                if not is_ignored and (
+                    is_packages or holds_dependencies(self._fs, inputs.real_path(path))
+                ):
                     self.dependencies.add(path)
                     continue
             if self._wanted is not None:
@@ -117,7 +124,7 @@ class _Gatherer:
                 [name for name in kind if name not in wanted] for kind in (files, links)
             )
             inputs.left_out.update(dict.fromkeys(prefix + name for name in files + links))
-            if not self._loose:
+            if not (self._loose or is_packages):
                 real = inputs.real_path(inputs.base + prefix).rstrip("/")
                 files, links = (
                     [],
@@ -136,11 +143,10 @@ class _Gatherer:
             folder.staged,
         )
         now_ns, trusted = self._now_ns, folder.keeps_stamps
-        most = MAX_LOOSE_FILE_BYTES if role == "support" else 1 << 63
         try:
             for name in files:
                 stat = None if name in staged else fs.stat(handle, name)
-                if stat and S_ISREG(stat.st_mode) and stat.st_size <= most:
+                if stat and S_ISREG(stat.st_mode) and (role != "support" or self._has_room(stat)):
                     items[at + name] = file_item(stat, role, now_ns, trusted=trusted)
         except PermissionError:
             self.inputs.left_out[folder.prefix[:-1]] = "may not be read"
@@ -150,6 +156,13 @@ class _Gatherer:
                 if name not in staged:
                     target = os.fsencode(fs.read_link(handle, name))
                     items[at + name] = Item("link", role, version=version_of(target), data=target)
+
+    def _has_room(self, stat: Stat) -> bool:
+        """Ignored data must not fill the copy."""
+        size = max(stat.st_size, _LEAST_BYTES)
+        if fits := size <= min(MAX_LOOSE_FILE_BYTES, self._room_bytes):
+            self._room_bytes -= size
+        return fits
 
     def add_folders_above(self) -> None:
         """In a checkout's subfolder, tools find their settings and packages further up."""
@@ -161,22 +174,22 @@ class _Gatherer:
             inputs.items[path] = Item("folder", "support", 0o700)
             try:
                 with Closing(fs, fs.open_path(inputs.real_path(path))) as folder:
-                    self._add_loose_entries(folder, path and path + "/")
+                    self._add_loose_entries(inputs.repository, folder, path and path + "/")
             except OSError as error:
                 if error.errno not in UNREADABLE:
                     raise
 
-    def _add_loose_entries(self, folder: Handle, prefix: str) -> None:
+    def _add_loose_entries(self, repository: Repository, folder: Handle, prefix: str) -> None:
         fs, inputs = self._fs, self.inputs
         listing, trusted = fs.list_by_kind(folder), keeps_stamps(fs, folder)
         for name in set(listing.files).difference(self._scanner.find_sealed("", listing.files)):
-            if (stat := fs.stat(folder, name)) and stat.st_size <= MAX_LOOSE_FILE_BYTES:
+            if (stat := fs.stat(folder, name)) and self._has_room(stat):
                 inputs.items[prefix + name] = file_item(
                     stat, "support", self._now_ns, trusted=trusted
                 )
         for path in (prefix + name for name in listing.folders):
-            on_the_way = inputs.base.startswith(path + "/")
-            if not on_the_way and holds_dependencies(fs, inputs.real_path(path)):
+            is_source = inputs.base.startswith(path + "/") or repository.tracks(path)
+            if not is_source and holds_dependencies(fs, inputs.real_path(path)):
                 self.dependencies.add(path)
 
     def add_staged(self) -> None:

@@ -36,11 +36,13 @@ class Item(Struct, gc=False):
     stamp: Stamp | None = None
     """Of the file to copy, if a change would show in it, or that a link leads out to."""
     version: str = ""
-    """Of a file once it has been read, and of a link's own target unless it is among packages."""
+    """Of a file once it has been read, and of a link's target in the workspace."""
     data: bytes | None = None
     """A file's content if that is in memory, or a link's target in the copy."""
     origin: str = ""
     """The absolute path of the file to copy, if that is not its own."""
+    link_use: Literal["own", "package", "bridge"] = "own"
+    """A `package` link was found among installed packages. A `bridge` stands for a real folder."""
 
 
 def file_item(stat: Stat, role: Role, now_ns: int, *, trusted: bool) -> Item:

@@ -19,7 +19,7 @@ class Layer:
     ) -> None:
         """`names` gives the staged names in a folder. Without it they are worked out here."""
         self.entries = entries
-        self._used: dict[str, Entry | None] = {}
+        self.used: dict[str, Entry | None] = {}
         self._keys: dict[str, str] = {}
         """For a folder that gets another spelling, the one under which it is staged."""
         by_folder: dict[str, list[str]] = {}
@@ -31,13 +31,14 @@ class Layer:
     def of(cls, summary: Summary) -> "Layer":
         entries: dict[str, Entry | None] = dict.fromkeys(dict(summary.folders_deleted))
         entries.update((file.old_path or file.path, None) for file in summary.files)
-        entries.update(dict.fromkeys(summary.folders_created, Entry("folder")))
+        modes = summary.folder_modes
+        entries.update((path, Entry("folder", modes.get(path))) for path in summary.folders_created)
         new = ((file.path, file.new) for file in summary.files)
         entries.update((path, structs.replace(it, spelling=None)) for path, it in new if it)
         return cls(entries)
 
     def use(self, path: str) -> Entry | None:
-        entry = self._used[path] = self.entries[path]
+        entry = self.used[path] = self.entries[path]
         return entry
 
     def in_folder(self, prefix: str) -> dict[str, Entry | None]:
@@ -59,5 +60,5 @@ class Layer:
             path: structs.replace(entry, data=b"", size=len(entry.data))
             if entry and entry.kind == "file" and entry.size < 0 and not path.endswith(IGNORE_FILE)
             else entry
-            for path, entry in self._used.items()
+            for path, entry in self.used.items()
         }

@@ -10,24 +10,28 @@ from txcommit.disk.files import stat_path
 from txcommit.disk.stamps import stamp_of
 from txcommit.staging.paths import below
 from txcommit.worktree.dependencies import Dependencies, holds_dependencies
-from txcommit.worktree.items import Inputs, Item, Source
+from txcommit.worktree.items import Inputs, Item, Source, file_item
 
 _MAX_LINKS = 40
 
 
 def _links(inputs: Inputs) -> tuple[dict[str, Item], dict[str, str]]:
     """By their paths in the copy, and their targets by their real paths."""
-    # One with an origin stands for a folder of packages, and is meant to lead there.
-    links = {at: it for at, it in inputs.items.items() if it.kind == "link" and not it.origin}
+    links = {
+        at: it for at, it in inputs.items.items() if it.kind == "link" and it.link_use != "bridge"
+    }
     return links, {inputs.real_path(at): os.fsdecode(it.data or b"") for at, it in links.items()}
 
 
-def add_linked_packages(source: Source, inputs: Inputs, dependencies: Dependencies) -> None:
-    """In a monorepo's subfolder: the other packages, which may use this one's staged code."""
+def add_link_targets(source: Source, inputs: Inputs, dependencies: Dependencies) -> None:
+    """In a checkout's subfolder: what links lead to elsewhere in it, such as other packages.
+
+    Those may use this one's staged code, and a write to them must stay in the copy too.
+    """
     items, followed = inputs.items, set[str]()
     while inputs.base:
         links, targets = _links(inputs)
-        new = [path for path, item in links.items() if not item.version and path not in followed]
+        new = sorted(links.keys() - followed)
         if not new:
             return
         followed.update(new)
@@ -38,9 +42,21 @@ def add_linked_packages(source: Source, inputs: Inputs, dependencies: Dependenci
                 continue
             above = ancestors_of([path])
             if all(each not in items or items[each].kind == "folder" for each in above):
-                dependencies.add_package(path)
+                _add_target(source, inputs, dependencies, path)
                 for each in above if path in items else ():
                     items.setdefault(each, Item("folder", "support", 0o700))
+
+
+def _add_target(source: Source, inputs: Inputs, dependencies: Dependencies, path: str) -> None:
+    fs = source.scanner.fs
+    with suppress(PermissionError):
+        stat = stat_path(fs, inputs.real_path(path))
+        if stat is None or source.scanner.find_sealed("", path.split("/")):
+            return
+        if S_ISDIR(stat.st_mode):
+            dependencies.add_package(path)
+        elif S_ISREG(stat.st_mode):
+            inputs.items[path] = file_item(stat, "included", fs.now_ns(), trusted=False)
 
 
 def confine_links(source: Source, inputs: Inputs) -> None:
@@ -49,7 +65,7 @@ def confine_links(source: Source, inputs: Inputs) -> None:
     for path, item in links.items():
         real = inputs.real_path(path)
         end, stayed = _follow(source, real, targets)
-        is_copied = end is not None and not item.version and below(inputs.top, end) in inputs.items
+        is_copied = end is not None and below(inputs.top, end) in inputs.items
         if end is not None and (is_copied or below(root, end) is not None):
             if not stayed:
                 item.data = os.fsencode(posixpath.relpath(end, posixpath.dirname(real)))
@@ -59,7 +75,7 @@ def confine_links(source: Source, inputs: Inputs) -> None:
             with suppress(OSError):
                 stat = stat_path(fs, end)
         # Any other folder out there may hold the workspace, or a link back into it.
-        is_packages = not item.version or holds_dependencies(fs, real)
+        is_packages = item.link_use == "package" or holds_dependencies(fs, real)
         is_file = stat is not None and not S_ISDIR(stat.st_mode)
         if end is not None and (is_file or (is_packages and below(end, root) is None)):
             item.data = os.fsencode(end)

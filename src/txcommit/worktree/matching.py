@@ -14,8 +14,26 @@ MAX_REPEATS = 100_000
 WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 
 # These can match in a line that stands alone, and fail where the next line follows it.
-_SEES_PAST_THE_LINE = re.compile(r"\(\?(?:<?!|>|\(|[a-z]*-)|\\[AZzGB]|[*+?}]\+")
+_SEES_PAST_THE_LINE = re.compile(r"\(\?(?:<?!|>|\(|[a-z]*[-s])|\\[AZzGB]|[*+?}]\+")
+_PIECE = re.compile(
+    r"\\[NpP]\{[^{}]*\}|\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\{(?!(?:\d+,?|,)\d*\})", re.DOTALL
+)
 _REPEAT_OR_GROUP = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{(\d+)|[()]", re.DOTALL)
+
+
+def _for_the_engine(pattern: str) -> str:
+    """With the meaning that `re` gives it, and no class that could run on over many lines."""
+
+    def piece(found: re.Match[str]) -> str:
+        text = found[0]
+        if text == "{":  # To `regex` it can start a fuzzy match.
+            return r"\{"
+        is_wide = text.startswith("[^") or any(
+            each in text for each in (r"\W", r"\D", r"\s\S", r"\S\s")
+        )
+        return rf"(?:(?!\n){text})" if is_wide else text
+
+    return _PIECE.sub(piece, pattern)
 
 
 def _size_when_compiled(pattern: str) -> int:
@@ -57,7 +75,7 @@ class Matcher:
 
             flags = engine.MULTILINE | (engine.IGNORECASE if ignore_case else 0)
             try:
-                source = pattern if regex else engine.escape(pattern)
+                source = _for_the_engine(pattern) if regex else engine.escape(pattern)
                 self._expression = engine.compile(source, flags, cache_pattern=False)
             except (engine.error, ValueError, KeyError, RecursionError) as error:
                 raise InvalidEdit(f"The regular expression is not valid: {error}.") from None
@@ -93,7 +111,8 @@ class Matcher:
             found = start if self._line_by_line else self._search(text, start)
             if found < 0 or (start := text.rfind("\n", 0, found) + 1) == len(text):
                 return
-            end = text.find("\n", found) % (len(text) + 1)
+            end = text.find("\n", found)
+            end = len(text) if end < 0 else end
             line = text[start:end]
             if self._expression is None or self._search(line) >= 0:
                 number, counted = number + text.count("\n", counted, start), start

@@ -35,6 +35,7 @@ _OVERRIDES = b"""
 bare = false
 worktree = ..
 fsmonitor = false
+hooksPath = /dev/null
 [gc]
 auto = 0
 [maintenance]

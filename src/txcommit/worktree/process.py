@@ -111,7 +111,10 @@ def _is_stray(pid: str, copy_top: str, first_pid: int) -> bool:
         return True
     # One that has cleared its environment. A person's shell that stands in the copy has not.
     in_copy = f"{os.readlink(f'/proc/{pid}/cwd')}/".startswith(f"{copy_top}/")
-    return in_copy and first_pid < int(pid) and b"\0HOME=" not in variables
+    if not in_copy or int(pid) < first_pid or b"\0HOME=" in variables:
+        return False
+    with open(f"/proc/{pid}/status", "rb") as status:
+        return b"\nPPid:\t%d\n" % os.getpid() not in status.read()
 
 
 if sys.platform == "win32":

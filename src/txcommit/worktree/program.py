@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -61,11 +62,14 @@ class Program:
         codes = list(ok) if isinstance(ok, Iterable) else [ok]
         if not codes or any(type(code) is not int for code in codes):
             raise InvalidEdit(f"ok takes exit codes, such as (0, 1), not {ok!r}.")
-        if not (timeout is None or (isinstance(timeout, int | float) and timeout > 0)):
+        if not (
+            timeout in (None, math.inf)
+            or (isinstance(timeout, int | float) and 0 < timeout <= sys.float_info.max)
+        ):
             raise InvalidEdit(f"timeout takes more than 0 seconds, not {timeout!r}.")
         self.env = _as_variables({} if env is None else env)
         self._ok = codes
-        self._timeout = timeout or math.inf
+        self._timeout = timeout if isinstance(timeout, int | float) else math.inf
         self._deadline = math.inf
         self._stop = stop
         self._listener_error: Exception | None = None

@@ -21,11 +21,18 @@ _SEARCH_PATH = re.compile(r"\w*PATH|PERL5?LIB|RUBYLIB")
 _IN_WORKSPACE = re.compile(r"""\{workspace\}[^\s"'`:;,&|<>()*?\[]*""")
 _PYTHON = r"(?:python|pypy)[\d.]*t?(?:\.exe)?"
 _PYTHON_OPTION = re.compile(r"-([bBdEiIOPqRsSuvx]*)(.*)", re.DOTALL)
+# Programs whose later words are another command. To any other, `python -I` may be mere text.
+_LAUNCHERS = frozenset(
+    {"env", "nice", "nohup", "time", "timeout", "xargs", "xvfb-run"}
+    | {"uv", "poetry", "pdm", "hatch", "pipenv", "pixi", "conda", "micromamba"}
+)
 _SHELL = re.compile(r"(?:ba|da|k|z|a)?sh")
 # Only where a shell takes it for an assignment. Anywhere else it may be text that is to be written.
 _SETS_PYTHONPATH = re.compile(
+    r"""(?P<text>'[^']*'|"(?:\\.|[^"\\])*+"|\\.|<<.*)|"""
     r"(?:^|[;&|({\n])\s*+(?:(?:export|env|exec|then|do|else)\s++|(?!PYTHONPATH=)\w+=\S*+\s++)*+"
-    r"PYTHONPATH="
+    r"PYTHONPATH=",
+    re.DOTALL,
 )
 _DROPS_PYTHONPATH = re.compile(
     rf"\b{_PYTHON}['\"]?(?: +-[bBdiOPqRsuvx]+)* +-[bBdiOPqRsuvx]*[EI]"
@@ -141,13 +148,13 @@ def _add_python_hook(words: list[str], env: dict[str, str], redirect: Redirect, 
     source = files(__package__).joinpath("python_hook.py").read_bytes()
     Path(folder, "sitecustomize.py").write_bytes(source)
     Path(folder, SETTINGS_FILE).write_bytes(redirect.dump())
-    for at, word in enumerate(words):
-        if re.fullmatch(_PYTHON, os.path.basename(word)):
-            _isolate_by_environment(words, at + 1, env)
     names = [os.path.basename(word) for word in words]
+    for at, name in enumerate(names if names[0] in _LAUNCHERS else names[:1]):
+        if re.fullmatch(_PYTHON, name):
+            _isolate_by_environment(words, at + 1, env)
     shell = next((at for at, name in enumerate(names) if _SHELL.fullmatch(name)), len(words))
     scripts = [at for at in range(shell + 2, len(words)) if re.fullmatch("-[a-z]*c", words[at - 1])]
-    after_env = names.index("env") if "env" in names else len(words)
+    after_env = names.index("env") if "env" in names and names[0] in _LAUNCHERS else len(words)
     commands = [" ".join(words[after_env : after_env + 3]), *(words[at] for at in scripts)]
     if found := _DROPS_PYTHONPATH.search("\n".join(commands)):
         raise InvalidConfig(
@@ -162,7 +169,9 @@ def _add_python_hook(words: list[str], env: dict[str, str], redirect: Redirect, 
             words[at] = words[at].replace("=", f"={folder}{os.pathsep}", 1)
     start = shlex.quote(folder) + os.pathsep
     for at in scripts:
-        words[at] = _SETS_PYTHONPATH.sub(lambda found: found[0] + start, words[at])
+        words[at] = _SETS_PYTHONPATH.sub(
+            lambda it: it[0] + ("" if it["text"] else start), words[at]
+        )
 
 
 def _isolate_by_environment(words: list[str], at: int, env: dict[str, str]) -> None:

@@ -91,7 +91,7 @@ def _lister(
             is_ignored |= ahead[0] in folder.names.ignored.folders
             return ahead
         # An ignored folder that is asked for by name must not pass for an empty one.
-        for names in folder.names.ignored if is_ignored else folder.names.shown:
+        for names in (*folder.names.shown, *(folder.names.ignored if is_ignored else ())):
             take([folder.prefix + name for name in names])
         return []
 
