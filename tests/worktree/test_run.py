@@ -1,5 +1,6 @@
 """What a program changes in the copy is staged, and nothing else happens."""
 
+import asyncio
 import os
 import random
 import subprocess
@@ -347,3 +348,16 @@ def test_nothing_is_looked_at_or_removed_through_a_link_in_a_folders_place(root,
 
 def test_words_that_only_look_like_pythons_options_stay(tx):
     assert tx.run(["echo", "python", "-I", "env", "-i"]).output == "python -I env -i\n"
+
+
+def test_a_cancelled_task_ends_once_its_program_is_dead(tx, pid_file):
+    async def main():
+        assert (await tx.run_async(["echo", "hello"])).output == "hello\n"
+        task = asyncio.create_task(tx.run_async(lingering(pid_file).command))
+        await asyncio.to_thread(until, pid_file.exists)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())
+    assert (is_dead(pid_file), tx.revision) == (True, 1)

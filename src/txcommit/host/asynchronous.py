@@ -52,8 +52,11 @@ def wait_for(
         future.cancel()
 
 
-async def run_to_completion(work: Callable[[], T]) -> T:
-    """A cancellation stops the work before it starts, or else is raised once it has ended."""
+async def run_to_completion(work: Callable[[], T], hurry: Callable[[], None] | None = None) -> T:
+    """A cancellation stops the work before it starts, or else is raised once it has ended.
+
+    `hurry` is then called first, to ask the work to end soon.
+    """
     import asyncio
 
     gate = threading.Lock()
@@ -67,6 +70,8 @@ async def run_to_completion(work: Callable[[], T]) -> T:
     except asyncio.CancelledError as cancelled:
         if gate.acquire(blocking=False):
             raise
+        if hurry is not None:
+            hurry()
         while not future.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([future])

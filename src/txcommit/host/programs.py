@@ -1,10 +1,13 @@
 """A transaction's calls that let a program, or the caller's own code, edit a copy of the tree."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from txcommit.disk.files import typed_errors
+from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.context import Context
 from txcommit.models import Check, Checkpoint, RunResult
 from txcommit.staging.draft import Draft
@@ -65,6 +68,19 @@ class Programs(Draft):
                 )
         except Stopped as stopped:
             raise program.failure(str(stopped)) from stopped.__cause__
+
+    async def run_async(self, command: Sequence[StrPath], **options: Any) -> RunResult:
+        """As `run`, in a thread. A cancellation is raised once the program has been killed."""
+        cancelled, theirs = threading.Event(), options.pop("checkpoint", None)
+
+        def checkpoint() -> None:
+            if cancelled.is_set():
+                raise InterruptedError
+            if theirs is not None:
+                theirs()
+
+        run = partial(self.run, command, checkpoint=checkpoint, **options)
+        return await run_to_completion(run, cancelled.set)
 
     @contextmanager
     def checkout(self, *, include_ignored: Sequence[str] = ()) -> Iterator["Path"]:

@@ -42,6 +42,10 @@ def move(source: str, destination: str) -> Edit:
     return {"op": "move", "source": source, "destination": destination}
 
 
+def copy(source: str, destination: str) -> Edit:
+    return {"op": "copy", "source": source, "destination": destination}
+
+
 def chmod(path: str, mode: int) -> Edit:
     return {"op": "chmod", "path": path, "mode": mode}
 
@@ -381,4 +385,6 @@ SCENARIOS: dict[str, Scenario] = {
     "save beside the file, without exchange": saving("a", prepare=_STATE_APART, platform=NFS),
     "save on a lying volume": saving("a", platform=LIAR),
     "save on windows": saving("a", platform=WINDOWS),
+    "empty folder, no key": committing({"op": "mkdir", "path": "d/n"}, key=None),
+    "copies": committing(copy("a", "d/a"), copy("d/e", "n"), prepare=_PRIVATE),
 }

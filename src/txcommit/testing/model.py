@@ -30,6 +30,13 @@ def applied(before: Tree, root: str, edits: Iterable[Edit]) -> Tree:
                 _create(tree, path, stat.S_IFLNK | 0o777, os.fsencode(edit["target"]))
             case "chmod":
                 tree[path] = tree[path]._replace(mode=stat.S_IFREG | edit["mode"])
+            case "mkdir":
+                _create(tree, path, stat.S_IFDIR | 0o755, b"")
+            case "copy":
+                _make_parent(tree, to := f"{root}/{edit['destination']}")
+                tree |= {
+                    to + at.removeprefix(path): it for at, it in tree.items() if under(at, path)
+                }
             case "delete":
                 tree = {each: file for each, file in tree.items() if not under(each, path)}
             case "move":

@@ -103,7 +103,7 @@ def borrowed(source: Source, inputs: Inputs, checkpoint: Checkpoint) -> Iterator
             yield copy
         finally:
             # What this leaves undone, the next run does first.
-            with suppress(OSError):
+            with suppress(OSError, OverflowError):  # The index holds no inode number past 64 bits.
                 copy.finish()
                 _describe(folder, size + os.path.getsize(copy.originals), root)
     if copy.has_changed:
