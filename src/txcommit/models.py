@@ -137,6 +137,8 @@ class RunResult:
     """What it wrote that git ignores, which is not staged. A folder's path ends in a slash."""
     skipped: Mapping[str, str]
     """Its other changes that are not staged, each with the reason."""
+    written_through: tuple[str, ...] = ()
+    """Real folders of installed packages that changed while it ran."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 import venv
 from pathlib import Path
 
@@ -55,7 +56,8 @@ def test_git_works_and_cannot_change_the_real_repository(root, tmp_path, kind):
     """
     result = tx.run(sh(script))
     assert result.output == "a\nb\na\n M a\nfirst\n"
-    assert (result.changed, result.ignored, result.skipped) == (("a", "b", "c"), (), {})
+    assert (result.changed, result.ignored) == (("a", "b", "c"), ())
+    assert [path.removeprefix("../") for path in result.skipped] == [".git"]
     assert tx.run(sh("git log --format=%s; git tag")).output == "first\n"
     assert everything_in(tmp_path) == before
 
@@ -179,3 +181,23 @@ def test_no_relative_path_reaches_the_rest_of_the_real_checkout(root, size):
     result = txcommit.transaction(root / "app").run(sh(script))
     assert (result.output, list(result.skipped)) == ("shared", ["../shared/c"])
     assert everything_in(root) == before
+
+
+def test_an_ignored_folder_can_be_written_and_a_small_one_read(root, tx, size):
+    plant(root, {".gitignore": b"build", "build/a": b"built", "build/b": b"", "f": b"ours"})
+    result = tx.run(sh("cat build/a 2>/dev/null || :; echo > build/new"))
+    assert (result.output, result.ignored) == ("built" * (size == "small"), ("build/new",))
+    if size == "large":
+        with pytest.raises(txcommit.AlreadyExists, match="include_ignored"):
+            tx.run(["mv", "f", "build/a"])
+    assert tree_of(root / "build") == {"a": b"built", "b": b""}
+
+
+def test_a_write_that_reaches_a_real_package_is_reported(root, tx, size):
+    packages = ".venv/lib/python3.11/site-packages"
+    plant(root, {".gitignore": b".venv", ".venv/pyvenv.cfg": b"", f"{packages}/dep/f": b"old"})
+    time.sleep(0.02)
+    result = tx.run(sh(f"cd {packages}; mkdir added; sed -i s/old/new/ dep/f"))
+    is_changed = tree_of(root / packages) != {"dep/f": b"old"}
+    assert result.written_through == (f"{packages}/dep",) * is_changed
+    assert (is_changed, (root / packages / "added").exists()) == (size == "large", False)

@@ -11,6 +11,7 @@ import pytest
 
 import txcommit
 from tests.checks.helpers import is_dead, lingering, until
+from tests.files.users import ORDINARY, STRANGER, TEAM, needs_root, run_or_skip
 from tests.trees import FOLDER, Link, everything_in, mode_of, plant, tree_of
 
 TREE = {"a": b"1\n2\n3\n4\n5\n", "b": b"b", "d/e/f": b"f", "d/g": b"g", "link": Link("a")}
@@ -286,12 +287,12 @@ def test_what_is_not_staged_is_reported(root, tx):
     kept = {".gitignore": b"*.log\nbuild/\n", "old.log": b"old", "d/x.log": b"", "build/o": b""}
     plant(root, kept | {"d/f": b"", "e": FOLDER})
     script = """
-        cat old.log; echo new > old.log; mkdir build cache n; touch build/o n/f n/f.log cache/x
+        cat old.log; echo new > old.log; mkdir cache n; touch build/o n/f n/f.log cache/x
         echo '*' > cache/.gitignore; rm -r d; mkfifo fifo; mkdir .hg; chmod 700 e
     """
     result = tx.run(sh(script))
-    assert result.ignored == ("build/", "cache/", "d/x.log", "n/f.log", "old.log")
-    assert (result.output, sorted(result.skipped)) == ("old", [".hg", "e/", "fifo"])
+    assert result.ignored == ("cache/", "d/x.log", "n/f.log", "old.log")
+    assert (result.output, sorted(result.skipped)) == ("old", [".hg", "d/", "e/", "fifo"])
     tx.commit()
     assert everything_in(root) == kept | {"e": FOLDER, "n/f": b""}
 
@@ -314,9 +315,9 @@ def test_a_path_that_two_reads_cut_in_two_is_replaced_too(root, tx):
 def test_a_file_that_is_moved_to_an_ignored_path_is_not_lost(root, tx):
     plant(root, {".gitignore": b"*.log\nold/", "old/x": b"", "z.log": b"z"})
     plant(root, {"a": b"a", "b": b"b", "c": b"c"})
-    tx.run(sh("mkdir old; mv a a.log; mv b old; mv c z.log"))
+    tx.run(sh("cp a a.log; rm a; mv b old; echo >> old/b; mv c z.log"))
     tx.commit()
-    moved = {"a.log": b"a", "old/b": b"b", "z.log": b"c", "old/x": b""}
+    moved = {"a.log": b"a", "old/b": b"b\n", "z.log": b"c", "old/x": b""}
     assert tree_of(root, skip=[".gitignore"]) == moved
 
 
@@ -361,3 +362,48 @@ def test_a_cancelled_task_ends_once_its_program_is_dead(tx, pid_file):
 
     asyncio.run(main())
     assert (is_dead(pid_file), tx.revision) == (True, 1)
+
+
+@needs_root
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mv d/key n; echo more >> n",
+        "cp -a d/key n",
+        "mv d/key b",
+        "mv d n; sed -i s/e/E/ n/key",
+        "sed -i.orig s/e/E/ d/key",
+        "echo > d/new",
+    ],
+)
+def test_owner_group_and_acl_are_those_of_a_run_in_place(root, tmp_path, tx, script):
+    plant(root, {"d/key": b"secret", "b": b"b"})
+    os.chown(root / "d/key", ORDINARY, TEAM)
+    run_or_skip("setfacl", "-m", f"u:{STRANGER}:rw,g::-,o::-", root / "d/key")
+    run_or_skip("setfacl", "-m", f"d:u:{STRANGER}:r,u:{STRANGER}:rx,o::-", root / "d")
+    subprocess.run(["cp", "-a", root, twin := tmp_path / "twin"], check=True)
+    subprocess.run(sh(script), cwd=twin, check=True)
+    tx.run(sh(script))
+    tx.commit()
+
+    def permissions(top):
+        return [
+            subprocess.check_output(["getfacl", "-n", it], cwd=top)
+            for it in sorted(state_of(top)[1])
+        ]
+
+    assert (state_of(root), permissions(root)) == (state_of(twin), permissions(twin))
+
+
+def test_what_is_put_in_a_folder_that_was_made_private_is_private(root, tx):
+    plant(root, TREE)
+    tx.run(sh("chmod 700 d; echo secret > d/e/new"))
+    tx.commit()
+    assert mode_of(root / "d/e/new") == 0o600
+
+
+def test_a_run_that_changes_nothing_keeps_the_redo(tx):
+    tx.write("f", "work")
+    tx.undo()
+    tx.run(["true"])
+    assert tx.redo() and tx.read("f").data == b"work"

@@ -73,11 +73,16 @@ def _tell(call: Invocation, result: RunResult) -> None:
     if result.output and not result.output.endswith("\n"):
         call.err.line()
     if result.ignored:
-        listed, more = (
-            map(shown, result.ignored[:_PATHS_LISTED]),
-            len(result.ignored) - _PATHS_LISTED,
-        )
-        rest = f" and {counted(more, 'other')}" * (more > 0)
-        call.err.line(f"Not kept, because git ignores it: {', '.join(listed)}{rest}.")
+        call.err.line(f"Not kept, because git ignores it: {_listed(result.ignored)}.")
     for path, reason in result.skipped.items():
         call.err.line(f"Not kept: {shown(path)} {reason}.")
+    if result.written_through:
+        call.err.line(
+            f"Changed for real, and beyond undo: {_listed(result.written_through)}.", fg="red"
+        )
+
+
+def _listed(paths: tuple[str, ...]) -> str:
+    more = len(paths) - _PATHS_LISTED
+    rest = f" and {counted(more, 'other')}" * (more > 0)
+    return ", ".join(map(shown, paths[:_PATHS_LISTED])) + rest

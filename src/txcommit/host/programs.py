@@ -138,7 +138,18 @@ class Programs(Draft):
                 tree.is_known = False
             changed.update(adoption.changed)
 
-        self._stage({"op": "run", "parts": parts, **edit}, change)
+        with self._mutex:
+            undone = list(self._undone)
+            self._stage({"op": "run", "parts": parts, **edit}, change)
+            if not parts:  # A run of the tests between an undo and a redo loses nothing.
+                self._undone = undone
         skipped, ignored = changes.skipped, tuple(changes.ignored)
-        self.last_run = RunResult(exit_code, output, tuple(sorted(changed)), ignored, skipped)
+        self.last_run = RunResult(
+            exit_code,
+            output,
+            tuple(sorted(changed)),
+            ignored,
+            skipped,
+            tuple(changes.written_through),
+        )
         return self.last_run

@@ -4,17 +4,21 @@ import os
 from collections.abc import Callable
 from stat import S_IMODE, S_ISDIR, S_ISLNK
 
+from msgspec import structs
+
 from txcommit.commit.revalidate import conflict
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.errors import AlreadyExists
 from txcommit.models import Limits
-from txcommit.plan import Entry
+from txcommit.plan import Entry, split
 from txcommit.staging.baseline import file_too_large
 from txcommit.staging.request import Edit, as_edit
 from txcommit.staging.tree import StagedTree
 from txcommit.worktree.changes import Changes
 from txcommit.worktree.copy import Copy
 from txcommit.worktree.items import Inputs
+from txcommit.worktree.moves import find_moves
+from txcommit.worktree.permissions import metadata_in_copy
 
 
 class Adoption:
@@ -32,11 +36,14 @@ class Adoption:
         # This shows the umask without changing it, which other threads would notice.
         os.mkdir(probe := f"{copy.spare}/umask", 0o777)
         self._default_mode = os.stat(probe).st_mode & 0o777
+        self._made_private: set[str] = set()
         self.changed: set[str] = set()
 
     def adopt(self, changes: Changes) -> None:
+        moves = find_moves(changes, self._copy, self._inputs.base)
+        self._made_private = changes.made_private
         paths = {*changes.deleted, *changes.created, *changes.rewritten, *changes.modes}
-        paths.update(changes.moved, changes.moved.values())
+        paths.update(moves, moves.values())
         for path in sorted(paths | ancestors_of(paths).keys() - {""}):
             new = changes.created.get(path)
             is_folder = path not in paths or (new is not None and S_ISDIR(new.st_mode))
@@ -49,7 +56,7 @@ class Adoption:
         self._delete_if_empty(folders)
         for path, stat in sorted(changes.created.items()):
             self._create(path, stat)
-        for path, old in changes.moved.items():
+        for path, old in moves.items():
             self.changed.update((old, path))
             self._stage(as_edit("move", source=_plain(old), destination=_plain(path)))
         for path, stat in changes.rewritten.items():
@@ -57,6 +64,9 @@ class Adoption:
         for path, mode in changes.modes.items():
             self._edit("chmod", path, mode=mode & 0o6777)
         self._delete_if_empty(folders)
+        for path in (staying := set(folders) - self.changed):
+            if split(path)[0] not in staying:
+                changes.skipped[path + "/"] = "stays, because it holds files that git ignores"
 
     def _edit(self, op: str, path: str, **parameters: object) -> None:
         self.changed.add(path)
@@ -83,6 +93,14 @@ class Adoption:
             is_same = (now.kind, now.version) == (item.kind, item.version) and same_mode
         if is_same:
             return
+        if item is None and not self._inputs.left_out.keys().isdisjoint(
+            [path, *ancestors_of([path])]
+        ):
+            raise AlreadyExists(
+                f"The program made {path!r}, which exists but was not in its copy. Nothing was "
+                "staged. Name it in include_ignored.",
+                paths=[path],
+            )
         data = self._copy.original(at) if item is not None and item.kind == "file" else None
         if was_seen or (item is not None and data is None):
             raise conflict({path: "modified" if now else "deleted"})
@@ -107,12 +125,22 @@ class Adoption:
                 "staged. Remove or move that first.",
                 paths=[path],
             )
-        if S_ISDIR(stat.st_mode):
-            self._edit("mkdir", path, mode=None if mode == self._default_mode else mode | 0o700)
+        if S_ISLNK(stat.st_mode):
+            self._write(path, stat)
             return
-        self._write(path, stat)
-        if not S_ISLNK(stat.st_mode) and mode != self._default_mode & 0o666:
-            self._edit("chmod", path, mode=mode & 0o6777)
+        if not self._made_private.isdisjoint(ancestors_of([path])):
+            mode &= ~0o077  # Its folder cannot be given the mode that would have hidden it.
+        is_folder, at = S_ISDIR(stat.st_mode), self._inputs.base + path
+        if is_folder:
+            self._edit("mkdir", path, mode=None if mode == self._default_mode else mode | 0o700)
+        else:
+            self._write(path, stat)
+            if mode != self._default_mode & 0o666:
+                self._edit("chmod", path, mode=mode & 0o6777)
+        metadata = metadata_in_copy(self._copy.path(at), is_folder=is_folder)
+        if metadata is not None and (new := self._overlay.staged.get(path)) and not new.origin:
+            mode = mode | 0o700 if is_folder else mode & 0o6777
+            self._overlay.put(path, structs.replace(new, mode=mode, metadata=metadata))
 
     def _write(self, path: str, stat: os.stat_result) -> None:
         """Where the program wrote down the copy's path, it meant the project's."""

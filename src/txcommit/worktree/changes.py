@@ -1,25 +1,25 @@
 """What a program has changed in a copy, sorted into what is staged and what is not."""
 
 import os
-from collections.abc import Iterator
+import posixpath
+import re
 from contextlib import suppress
 from stat import S_IMODE, S_ISDIR, S_ISLNK, S_ISREG
 
 from txcommit.disk.ancestors import ancestors_of
-from txcommit.errors import InvalidEdit, LimitExceeded, OutsideAuthority
+from txcommit.disk.files import stat_path
+from txcommit.disk.stamps import stamp_of
+from txcommit.errors import InvalidEdit, LimitExceeded
 from txcommit.fs import native
 from txcommit.plan import split
-from txcommit.worktree.copy import Copy, Placed
+from txcommit.worktree.copy import Copy
 from txcommit.worktree.items import Inputs, Source
 from txcommit.worktree.layer import Layer
 from txcommit.worktree.scanner import Folder, Scanner
 
+_REFERENCES = re.compile("(?:/common)?/(?:HEAD|refs|packed-refs|reftable)")
+_OWN_GIT = "is the copy's own, so its new commits, branches and stashes are thrown away"
 _Stats = dict[str, os.stat_result]
-
-
-def _holds(copy: Copy, path: str, stat: os.stat_result, placed: Placed) -> bool:
-    looks_same = (stat.st_size, stat.st_mode) == placed.stamp[3:]
-    return looks_same and copy.version(path, stat) == placed.version
 
 
 class Changes:
@@ -33,12 +33,14 @@ class Changes:
         self.created: _Stats = {}
         self.rewritten: _Stats = {}
         self.modes: dict[str, int] = {}
-        self.moved: dict[str, str] = {}
-        """For each new path, the old one. Neither is among the deleted or the created."""
         self.ignored: list[str] = []
         self.skipped: dict[str, str] = {}
         self._gone: set[str] = set()
-        self._outside: list[str] = []
+        self.outside: list[str] = []
+        """By their paths in the copy."""
+        self.made_private: set[str] = set()
+        """Folders that the program closed to other users, which cannot be staged."""
+        self.written_through: list[str] = []
         survey = copy.last_survey = copy.survey()
         for path, stat in survey.touched.items():
             self._sort_touched(path, stat)
@@ -48,10 +50,8 @@ class Changes:
             self._note_outside(f"../{os.path.basename(beside)}")
         if added := set(filter(None, map(self._in_workspace, survey.added))):
             self._sort_added(added)
-        if self.deleted:
-            self._note_left_behind()
-            self._follow_deleted()
-            self._find_moves()
+        self._note_left_behind()
+        self._note_write_through()
         self.ignored.sort()
 
     def _in_workspace(self, path: str) -> str | None:
@@ -59,6 +59,9 @@ class Changes:
         base = self._inputs.base
         git_at = f"/{path}/".find("/.git/")
         if git_at >= 0 and path[: git_at + len(".git")] in self._copy.placed:
+            git_dir = path[: git_at + len(".git")]
+            if _REFERENCES.match(path, len(git_dir)):
+                self.skipped[posixpath.relpath(git_dir, base or ".")] = _OWN_GIT
             return None
         if not f"{path}/".startswith(base):
             self._note_outside(path)
@@ -66,7 +69,7 @@ class Changes:
         return path[len(base) :]
 
     def _note_outside(self, path: str) -> None:
-        self._outside.append(path)
+        self.outside.append(path)
         self.skipped["../" * self._inputs.base.count("/") + path] = "is outside the workspace"
 
     def _sort_touched(self, at: str, stat: os.stat_result | None) -> None:
@@ -91,6 +94,8 @@ class Changes:
             self.deleted.append(path)
         elif item.kind == "folder":
             self.skipped[path + "/"] = "has another mode, and a folder's cannot be staged"
+            if mode & ~stat.st_mode & 0o055:
+                self.made_private.add(path)
         else:
             if is_rewritten:
                 self.rewritten[path] = stat
@@ -163,53 +168,17 @@ class Changes:
             self.skipped[path + "/"] = "keeps all rights for its owner, which the program took away"
         return S_ISDIR(stat.st_mode)
 
-    def _follow_deleted(self) -> None:
-        """A file that was moved to a path which is not staged must not just be deleted."""
-        copy, base = self._copy, self._inputs.base
-        gone = {copy.placed[base + path].stamp[0]: path for path in self.deleted}
-
-        def found_under(pending: list[str]) -> Iterator[tuple[str, str, os.stat_result]]:
-            while pending:
-                with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-                    stat = os.lstat(copy.path(at := pending.pop()))
-                    if S_ISDIR(stat.st_mode):
-                        pending += (f"{at}/{name}" for name in os.listdir(copy.path(at)))
-                    # The number alone may have been given to a new file.
-                    elif (old := gone.get(stat.st_ino)) and _holds(
-                        copy, at, stat, copy.placed[base + old]
-                    ):
-                        yield old, at, stat
-
-        for old, _, _ in found_under(self._outside):
-            raise OutsideAuthority(
-                f"The program moved {old!r} out of the workspace. Nothing was staged.", paths=[old]
-            )
-        for _, at, stat in found_under([base + path.rstrip("/") for path in self.ignored]):
-            (self.rewritten if at in copy.placed else self.created)[at[len(base) :]] = stat
-        staged = self.created.keys() | self.rewritten.keys()
-        self.ignored = [path for path in self.ignored if path not in staged]
-
     def _note_left_behind(self) -> None:
         deleted = set(self.deleted)
         for path, reason in self._inputs.left_out.items():
             if reason is not None and split(path)[0] in deleted:
                 self.skipped[path] = f"stays where it is: it {reason}, and so was not in the copy"
 
-    def _find_moves(self) -> None:
-        """A moved file keeps its owner and ACL, and need not fit in memory."""
-        copy, base, deleted = self._copy, self._inputs.base, set(self.deleted)
-        by_inode = {copy.placed[base + path].stamp[0]: path for path in deleted}
-        for path, stat in self.created.items():
-            old = by_inode.get(stat.st_ino)
-            if old is None or S_ISDIR(stat.st_mode):
-                continue
-            placed = copy.placed[base + old]
-            # Where one takes the place of the other's folder, the order would matter.
-            is_clear = deleted.isdisjoint([path, *ancestors_of([path])]) and not any(
-                each in self.created for each in (old, *ancestors_of([old]))
-            )
-            if is_clear and _holds(copy, base + path, stat, placed):
-                self.moved[path] = by_inode.pop(stat.st_ino)
-        for path in self.moved:
-            del self.created[path]
-        self.deleted = sorted(deleted - set(self.moved.values()))
+    def _note_write_through(self) -> None:
+        """Only a change to a package's own folder shows. Anything deeper would take a walk."""
+        fs, inputs = self._source.scanner.fs, self._inputs
+        for path, stamp in inputs.watched.items():
+            with suppress(PermissionError):
+                stat = stat_path(fs, inputs.real_path(path))
+                if stat is None or stamp_of(stat) != stamp:
+                    self.written_through.append(posixpath.relpath(path, inputs.base or "."))

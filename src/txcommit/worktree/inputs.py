@@ -28,7 +28,7 @@ Wanted = Callable[[str], bool] | None
 def gather(
     source: Source, layer: Layer, wanted: Wanted, checkpoint: Checkpoint, *, loose_files: bool
 ) -> Inputs:
-    """`loose_files`: also ignored files that lie among the others, such as `.env`."""
+    """`loose_files`: also ignored files such as `.env`, and small ignored folders."""
     gatherer = _Gatherer(source, layer, wanted, checkpoint, loose_files)
     source.scanner.scan(layer, gatherer.visit)
     gatherer.add_folders_above()
@@ -116,6 +116,8 @@ class _Gatherer:
                 ):
                     self.dependencies.add(path)
                     continue
+                if self._loose and not is_ignored:
+                    self.dependencies.add_other(path)
             if self._wanted is not None:
                 self._ignored_folders.add(f"{prefix}{name}/")
                 inner.append(name)
@@ -214,7 +216,7 @@ class _Gatherer:
         if entry.kind == "link":
             return Item("link", "source", version=entry.version, data=entry.data)
         mode = (0o755 if entry.executable else 0o644) if entry.mode is None else entry.mode
-        if entry.size < 0:
-            return Item("file", "source", mode, len(entry.data), None, entry.version, entry.data)
-        origin = self.inputs.real_path(f"{self.inputs.base}{entry.origin}")
-        return Item("file", "source", mode, entry.size, None, entry.version, None, origin)
+        source = entry.origin or entry.copy_of
+        origin = self.inputs.real_path(self.inputs.base + source) if source else ""
+        size, data = (len(entry.data), entry.data) if entry.size < 0 else (entry.size, None)
+        return Item("file", "source", mode, size, None, entry.version, data, origin)

@@ -40,7 +40,7 @@ class Item(Struct, gc=False):
     data: bytes | None = None
     """A file's content if that is in memory, or a link's target in the copy."""
     origin: str = ""
-    """The absolute path of the file to copy, if that is not its own."""
+    """The absolute path of the file that it comes from, if that is not its own."""
     link_use: Literal["own", "package", "bridge"] = "own"
     """A `package` link was found among installed packages. A `bridge` stands for a real folder."""
 
@@ -59,6 +59,8 @@ class Inputs(Struct):
     """By their paths in the workspace, with the reason unless they are ignored."""
     repository: Repository | None = None
     """Of a checkout above the workspace."""
+    watched: dict[str, Stamp] = field(default_factory=dict)
+    """The real folders that bridges lead to, and those that hold them."""
 
     def real_path(self, path: str) -> str:
         return f"{self.top.rstrip('/')}/{path}" if path else self.top

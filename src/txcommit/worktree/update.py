@@ -1,6 +1,7 @@
 """Brings a copy up to date, by copying only what differs."""
 
 import os
+from contextlib import suppress
 from stat import S_ISREG
 from typing import BinaryIO
 
@@ -8,12 +9,13 @@ from xxhash import xxh3_128
 
 from txcommit.disk.files import Closing, split_absolute
 from txcommit.disk.fingerprint import hash_file
-from txcommit.fs import FileSystem, Handle
+from txcommit.fs import FileSystem, Handle, Metadata
 from txcommit.models import Checkpoint
 from txcommit.plan import split, version_of
 from txcommit.worktree.copy import CHUNK_BYTES, MAX_ORIGINAL_BYTES, Copy, Placed
 from txcommit.worktree.items import Inputs, Item
 from txcommit.worktree.matching import WIDE_MARKS
+from txcommit.worktree.permissions import give, unusual_metadata
 from txcommit.worktree.scanner import UNREADABLE
 
 _NO_STAMP = (0, 0, 0, 0, 0)
@@ -60,7 +62,10 @@ class Update:
             if path not in copy.placed:
                 os.mkdir(where, 0o700)
             is_private = len(path) < len(inputs.base) or not path
-            os.chmod(where, 0o700 if is_private else item.mode & 0o777 | 0o700)
+            metadata = None if is_private else self._folder_metadata(path, item)
+            give(
+                where, metadata, 0o700 if is_private else item.mode & 0o777 | 0o700, is_folder=True
+            )
             copy.placed[path] = Placed("folder", item.mode, "", None, _NO_STAMP)
             copy.to_restamp.update((path, split(path)[0]))
         elif item.data is not None:
@@ -68,8 +73,9 @@ class Update:
             if item.kind == "link":
                 os.symlink(os.fsdecode(item.data), where)
             else:
-                with _create(where, item) as file:
+                with open(where, "xb") as file:
                     file.write(item.data)
+                give(where, self._staged_metadata(item), item.mode & 0o777, is_folder=False)
             stamp = copy.stamp(os.lstat(where))
             copy.placed[path] = Placed(item.kind, item.mode, version_of(item.data), None, stamp)
         elif (source := _open_source(fs, item.origin or inputs.real_path(path))) is not None:
@@ -81,6 +87,20 @@ class Update:
             if inputs.items.pop(path).role != "support":
                 inputs.left_out[path[len(inputs.base) :]] = "could not be read"
 
+    def _folder_metadata(self, path: str, item: Item) -> Metadata | None:
+        if item.role == "source":
+            real = self._inputs.real_path(path)
+            with suppress(OSError), Closing(self._fs, self._fs.open_path(real)) as folder:
+                return unusual_metadata(self._fs, folder)
+        return None
+
+    def _staged_metadata(self, item: Item) -> Metadata | None:
+        source = _open_source(self._fs, item.origin) if item.origin else None
+        if source is None:
+            return None
+        with Closing(self._fs, source):
+            return unusual_metadata(self._fs, source)
+
     def _copy_file(self, source: Handle, path: str, item: Item, originals: BinaryIO) -> None:
         fs, copy = self._fs, self._copy
         stat, known, where = fs.fstat(source), copy.placed.get(path), copy.path(path)
@@ -90,6 +110,8 @@ class Update:
                 stat.st_mtime_ns,
                 stat.st_size,
             )
+            # A new change time with the same content may be a new group or ACL.
+            looks_same &= known.source is None or item.stamp is None
             if looks_same and hash_file(fs, source, stat.st_size) == known.version:
                 copy.has_changed |= known.source != item.stamp
                 known.source, item.version = item.stamp, known.version
@@ -97,7 +119,7 @@ class Update:
             os.unlink(where)
         copy.to_restamp.add(split(path)[0])
         digest, size, chunk = xxh3_128(), 0, b""
-        with _create(where, item) as file:
+        with open(where, "x+b") as file:
             # One refusal stands for the rest, since asking costs a call for each file.
             self._may_clone = self._may_clone and fs.clone(source, file.fileno())
             while True:
@@ -109,8 +131,10 @@ class Update:
                 size += len(chunk)
                 if len(chunk) < wanted:
                     break
+        metadata = unusual_metadata(fs, source) if item.role == "source" else None
         # A build tool must see that only what is staged is newer.
         os.utime(where, ns=(stat.st_mtime_ns, stat.st_mtime_ns))
+        give(where, metadata, item.mode & 0o777, is_folder=False)
         item.version, offset = digest.hexdigest(), -1
         is_text = b"\0" not in chunk or chunk.startswith(WIDE_MARKS)
         if item.role == "source" and size == len(chunk) <= MAX_ORIGINAL_BYTES and is_text:
@@ -138,13 +162,3 @@ def _open_source(fs: FileSystem, path: str) -> Handle | None:
         if error.errno not in UNREADABLE:
             raise
         return None
-
-
-def _create(path: str, item: Item) -> BinaryIO:
-    file = open(path, "x+b")  # noqa: SIM115 - the caller closes it
-    try:
-        os.chmod(path, item.mode & 0o777)
-    except BaseException:
-        file.close()
-        raise
-    return file
