@@ -79,6 +79,7 @@ def test_gc_forgets_the_oldest(cli, ids, options, kept):
         "forgotten": 2 - kept,
         "kept": kept,
         "missing_projects": 0,
+        "copies": 0,
     }
     assert [receipt["id"] for receipt in cli("log", "--json").json] == ids[::-1][:kept]
 

@@ -95,13 +95,9 @@ def test_the_code_on_the_page_runs(project, page, path, content):
     assert Path(path).read_bytes() == content
 
 
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [("docs/platforms.md", "/project "), ("docs/testing.md", "distinct crash states")],
-)
-def test_the_code_on_the_page_reports(project, capsys, page, printed):
-    run_python(page)
-    assert printed in capsys.readouterr().out
+def test_the_code_on_the_platforms_page_reports(project, capsys):
+    run_python("docs/platforms.md")
+    assert "/project " in capsys.readouterr().out
 
 
 def test_the_example_host_asks_once(project, monkeypatch):

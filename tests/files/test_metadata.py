@@ -60,7 +60,7 @@ def test_private_content_is_never_readable_by_others(folder, change):
                 seen.add((path.read_bytes()[:3], mode_of(path)))
 
     change("f", "new secret", fs=Meddled(look))
-    assert {mode for _, mode in seen} == {0o600}
+    assert {mode for _, mode in seen} - {0o400} == {0o600}  # A spare is read-only.
     assert {b"old", b"new"} <= {start for start, _ in seen}
 
 

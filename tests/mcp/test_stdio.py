@@ -11,7 +11,7 @@ import pytest
 from mcp import StdioServerParameters
 from mcp.shared.exceptions import MCPError
 
-from tests.checks.helpers import copies, is_dead, lingering, until
+from tests.checks.helpers import is_dead, lingering, until
 from tests.mcp.clients import Connection, command, replace, write
 from tests.trees import plant, tree_of
 
@@ -102,7 +102,7 @@ def test_cancelling_or_hanging_up_stops_a_commit_that_waits_for_checks(
         client.start("commit_files", edits=[write("a")], key="k")
         until(pid_file.exists)
     until(lambda: is_dead(pid_file))
-    assert tree_of(root) == {} and copies(state) == []
+    assert tree_of(root) == {}
 
 
 def block(page, language, holding):

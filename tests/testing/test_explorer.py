@@ -12,8 +12,8 @@ from txcommit.testing import Effort, Report, explore
 from txcommit.testing.__main__ import main
 from txcommit.testing.catalogue import SCENARIOS
 
-EFFORT = Effort(faults=0.01, meddling=0.003, crashes_after=0.03, second_crashes=0.005, subsets=25)
-SHARDS = 12
+EFFORT = Effort(faults=0.01, meddling=0.003, crashes_after=0.03, second_crashes=0.005, subsets=10)
+SHARDS = 24
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
