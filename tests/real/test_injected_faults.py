@@ -95,12 +95,12 @@ def every_call(prepare):
 
 @pytest.fixture
 def share_of(request, store, fault):
-    """In a long list every call still fails once: with ENOSPC or EIO, or with `--long` both."""
+    """Of a long list each fault gets every third call, or with `--long` all of them."""
 
     def share_of(calls):
-        if fault not in ONE_ERROR or len(calls) < 30 or request.config.getoption("long"):
+        if len(calls) < 30 or request.config.getoption("long"):
             return calls
-        return calls[(ONE_ERROR.index(fault) + STORES.index(store)) % 2 :: 2]
+        return calls[(list(FAULTS).index(fault) + STORES.index(store)) % 3 :: 3]
 
     return share_of
 

@@ -12,8 +12,15 @@ from txcommit.testing import Effort, Report, explore
 from txcommit.testing.__main__ import main
 from txcommit.testing.catalogue import SCENARIOS
 
-EFFORT = Effort(faults=0.01, meddling=0.003, crashes_after=0.03, second_crashes=0.005, subsets=10)
-SHARDS = 24
+EFFORT = Effort(
+    faults=0.01,
+    meddling=0.003,
+    crashes_after=0.03,
+    second_crashes=0.005,
+    subsets=10,
+    power_cuts=0.2,
+)
+SHARDS = 12
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))

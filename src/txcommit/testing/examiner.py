@@ -40,7 +40,7 @@ _SIDE_OF: dict[str, Side] = {"committed": "new", "not_committed": "old"}
 
 @dataclass(frozen=True)
 class Effort:
-    """Every crash of an undisturbed run is always tried. These are shares of the rest, 0 to 1."""
+    """Every kill of an undisturbed run is always tried. These are shares of the rest, 0 to 1."""
 
     faults: float = 0.03
     """Of the ways to fail one step."""
@@ -58,6 +58,8 @@ class Effort:
     combined: float = 0.002
     """Of the ways to add a second trouble to another program's write: a fault, another write, or
     a recovery that is under way. There are hundreds of times as many, so 0.05 is already slow."""
+    power_cuts: float = 1
+    """At most, of the power cuts that keep some of the unsynced changes."""
 
     def __post_init__(self) -> None:
         for name, share in vars(self).items():
@@ -169,7 +171,7 @@ class Examiner:
         for cut in cuts(fs, self._random, self._effort.subsets):
             event = f"power cut {moment.when}, {cut}"
             # The cut that keeps nothing is the surest test of a barrier.
-            if self.tries(event, share if cut.surviving else 1):
+            if self.tries(event, min(share, self._effort.power_cuts) if cut.surviving else 1):
                 inodes = fs.disk.after_power_cut(cut.surviving, cut.garbage)
                 if self._is_new(fingerprint(inodes), known):
                     self.examine(fs.booted_from(inodes), known.then(event), depth)

@@ -90,8 +90,10 @@ def _drain(pipe: IO[bytes], command: Command, write: Callable[[str], None]) -> N
 
 def _kill_strays(copy_top: str, first_pid: int) -> None:
     """Those that have left the group, as daemons do. Only Linux shows them."""
+    if sys.platform != "linux":
+        return
     deadline = time.monotonic() + _KILL_S
-    while sys.platform == "linux" and time.monotonic() < deadline:
+    while time.monotonic() < deadline:
         found = False
         with suppress(OSError):
             for pid in filter(str.isdigit, os.listdir("/proc")):
