@@ -64,6 +64,7 @@ from txcommit.models import (
     RecoveryFile,
     RunResult,
     ServerStatus,
+    Snapshot,
     VolumeStatus,
 )
 from txcommit.version import __version__
@@ -122,6 +123,7 @@ __all__ = [
     "RecoveryVersionUnsupported",
     "RunResult",
     "ServerStatus",
+    "Snapshot",
     "Transaction",
     "TransactionClosed",
     "TxCommitError",

@@ -15,6 +15,7 @@ Checkpoint = Callable[[], None]
 
 ChangeKind = Literal["created", "modified", "deleted", "moved", "mode_changed"]
 Resolution = Literal["restore", "finish", "keep"]
+SkipReason = Literal["ignored", "too_large", "unreadable", "special", "changing"]
 CheckState = Literal["passed", "cached", "failed", "skipped", "not_run", "unknown"]
 RecoveryState = Literal[
     "in_progress",
@@ -78,10 +79,13 @@ class Limits:
 
 @dataclass(frozen=True)
 class HistoryLimits:
-    """For each workspace. The oldest commits are forgotten first."""
+    """For each workspace. The oldest commits and snapshots are forgotten first."""
 
     commits: int = 100
     total_bytes: int = 256 << 20
+    """Of the commits."""
+    snapshots: int = 500
+    snapshot_bytes: int = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -271,6 +275,22 @@ class Receipt:
     time: datetime
     undoable: bool = field(default=True, compare=False)
     """Whether the history held what `revert` needs, when this receipt was given."""
+    message: str | None = None
+    author: str | None = None
+    reverts: str | None = None
+    """The id of the commit that it takes back, if it does nothing else."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The tree as it was at one time."""
+
+    id: str
+    label: str | None
+    time: datetime
+    author: str | None
+    skipped: Mapping[str, SkipReason] = field(hash=False, repr=False)
+    """The paths that it does not cover. A folder stands for all that is in it."""
 
 
 @dataclass(frozen=True)

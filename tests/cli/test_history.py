@@ -25,11 +25,11 @@ def test_what_show_prints_applies_in_reverse(cli, root, ids, saved):
     assert tree_of(root) == OLD | {"c": b""}
 
 
-def test_undo_takes_the_latest_and_a_second_takes_back_the_first(cli, root, ids):
+def test_undo_takes_the_latest_and_a_second_goes_further_back(cli, root, ids):
     assert ids[1].encode() in cli("undo").out
     assert tree_of(root) == NEW
     cli("undo")
-    assert tree_of(root) == NEW | {"c": b""}
+    assert tree_of(root) == OLD
 
 
 def test_undo_keeps_later_edits_and_refuses_overlapping_ones(cli, root, ids):
@@ -80,6 +80,7 @@ def test_gc_forgets_the_oldest(cli, ids, options, kept):
         "kept": kept,
         "missing_projects": 0,
         "copies": 0,
+        "snapshots": 0,
     }
     assert [receipt["id"] for receipt in cli("log", "--json").json] == ids[::-1][:kept]
 

@@ -39,5 +39,5 @@ def test_the_program_reads_what_is_piped_in(root):
 
 
 def test_a_commit_of_folders_alone_is_told(cli):
-    assert b"only folders changed" in cli("run", "mkdir", "d").out
-    assert b"No file changed" in cli("run", "true").out
+    assert b"only folders" in cli("run", "mkdir", "d").out
+    assert b"Done. No file changed" in cli("run", "true").out

@@ -6,6 +6,7 @@ from txcommit.cli.exits import Exit
 
 CONTROLS = "\x1b]0;title\x07\x9b2J\u202e\r[red]"
 ESCAPED = rb"\x1b]0;title\x07\x9b2J\u202e\r[red]"
+NO_BAR = "import txcommit.cli.progress as progress; progress.DELAY_S = 600"
 
 
 def test_a_diff_is_coloured(root, patch):
@@ -17,7 +18,7 @@ def test_a_diff_is_coloured(root, patch):
 def test_controls_in_names_content_keys_and_messages_stay_text(root, saved):
     edit = saved({"op": "create", "path": CONTROLS + "\n", "data": CONTROLS})
     for arguments in (["apply", edit, "--key", CONTROLS], ["show"], ["log", f"--{CONTROLS}"]):
-        _, seen = on_terminal(root, *arguments, NO_COLOR="1")
+        _, seen = on_terminal(root, *arguments, prelude=NO_BAR, NO_COLOR="1")
         assert ESCAPED in seen
         assert re.fullmatch(rb"[ -~\n]*", seen)
 
@@ -28,8 +29,7 @@ def test_with_no_file_it_does_not_wait_for_the_keyboard(root):
 
 
 def test_short_work_has_no_progress_bar(root, patch):
-    prelude = "import txcommit.cli.progress as progress; progress.DELAY_S = 600"
-    code, seen = on_terminal(root, "apply", patch, prelude=prelude)
+    code, seen = on_terminal(root, "apply", patch, prelude=NO_BAR)
     assert (code, seen[:9], tree_of(root)) == (0, b"Committed", NEW)
 
 

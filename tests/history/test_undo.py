@@ -82,7 +82,7 @@ def test_an_undo_obeys_the_host(root, receipt):
 )
 def test_history_is_bounded_or_off(root, limits, kept):
     workspace = txcommit.Host([root], history=limits).open(root)
-    receipts = [write(workspace, str(number) * 10_000) for number in range(6)]
+    receipts = [write(workspace, os.urandom(10_000)) for _ in range(6)]
     assert workspace.history() == receipts[::-1][:kept]
     with pytest.raises(txcommit.NotFound):
         workspace.revert(receipts[0].id)
@@ -139,3 +139,12 @@ def test_a_commit_whose_very_list_of_files_is_too_large_costs_no_earlier_undo(ro
         small = workspace.apply([{"op": "create", "path": "a"}])
         wide = workspace.apply([{"op": "create", "path": f"g{n}"} for n in range(300)])
         assert [receipt.id for receipt in workspace.history()] == [wide.id, small.id]
+
+
+def test_a_commit_carries_its_message_and_author_also_to_a_retry(root, host):
+    workspace, edits = host.open(root, author="agent \udce9"), [{"op": "create", "path": "f"}]
+    receipt = workspace.apply(edits, key="k", message="Why")
+    assert (receipt.message, receipt.author) == ("Why", "agent \udce9")
+    assert workspace.history() == [receipt] == [host.open(root).apply(edits, key="k")]
+    with pytest.raises(txcommit.InvalidEdit):
+        workspace.begin().commit(message=b"bytes")

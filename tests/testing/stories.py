@@ -7,7 +7,7 @@ import re
 from contextlib import contextmanager
 from random import Random
 
-from txcommit import Host
+from txcommit import Host, RecoveryCorrupt
 from txcommit.testing import OtherProgram, Platform
 from txcommit.testing.catalogue import FILES, LONG, SCENARIOS, commit, committing, store_of, write
 from txcommit.testing.crashes import Moments, cuts, names_only
@@ -15,6 +15,7 @@ from txcommit.testing.meddling import MARK
 from txcommit.testing.outside import tree
 from txcommit.testing.promises import Known, users_files
 from txcommit.testing.scenario import ROOT, STATE_DIR
+from txcommit.testing.snapshots import require_whole
 from txcommit.testing.steps import stepped
 
 APART = "state on another mount"
@@ -281,3 +282,15 @@ def an_exchange_that_only_renames_is_noticed():
     scenario = committing(write("a", LONG), platform=Platform(lies=frozenset({"exchange"})))
     scenario.action(fs := scenario.machine())
     require(read(fs, "/work/a") == LONG, "P3", "the commit returned, and 'a' is not new")
+
+
+def a_snapshot_secures_the_packs_of_a_dead_one():
+    scenario = SCENARIOS["later snapshot"]
+    moments = Moments(fs := scenario.machine())
+    scenario.action(stepped(fs, moments))
+    for moment in moments.for_kills:
+        for cut in power_cuts_in(moment.fs.after_kill(), scenario.action):
+            try:
+                require_whole(cut, ["old"])
+            except RecoveryCorrupt as error:
+                require(False, "check", error.message)

@@ -204,6 +204,15 @@ MUTANTS = {
         "key from the spare": Mutant("/key-log$", stories.an_outcome_from_the_spare_lasts),
     },
     Barrier.GAP: {"emptied pack": Mutant("", stories.a_gap_vouches_for_no_key)},
+    Barrier.SNAPSHOT: {
+        "pack": Mutant(r"\.draft$", "later snapshot"),
+        "other packs' names": Mutant(
+            "/snapshots$", stories.a_snapshot_secures_the_packs_of_a_dead_one
+        ),
+        "folders above": Mutant("/history$", "first snapshot"),
+    },
+    Barrier.SNAPSHOT_NAME: {"name": Mutant("", "later snapshot")},
+    Barrier.PRUNE: {"moved contents' name": Mutant("", "pruning")},
     Barrier.NEW_JOURNAL: {
         "first journal": Mutant("/journal", "first commit"),
         ".gitignore": Mutant("gitignore", FIRST_APART),

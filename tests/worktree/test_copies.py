@@ -70,7 +70,7 @@ def test_whatever_happens_to_an_idle_copy_is_repaired(root, tx, harm, trusted, m
 def test_a_copy_is_not_trusted_after_a_restart_of_the_machine(root, tx, monkeypatch):
     plant(root, TREE)
     os.link(where(tx).parents[1] / "originals", witness := root.with_name("witness"))
-    monkeypatch.setattr(copy, "_booted", lambda: 0.0)
+    monkeypatch.setattr(type(copy.native()), "boot_id", lambda _: "another")
     where(tx)
     assert witness.stat().st_nlink == 1
 

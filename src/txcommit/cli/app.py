@@ -7,11 +7,12 @@ import click
 from txcommit import CommandFailed, IoError, TxCommitError, __version__
 from txcommit.cli.apply import apply
 from txcommit.cli.exits import MEANINGS, Exit, InternalError, Interrupted, UsageError, exit_for
-from txcommit.cli.history import gc, log, show, undo
+from txcommit.cli.history import gc, log, redo, show, undo
 from txcommit.cli.invocation import Invocation, examples, shared_options
 from txcommit.cli.recovery import recover, resolve, status
 from txcommit.cli.run import run as run_command
 from txcommit.cli.serve import serve
+from txcommit.cli.snapshots import diff, rewind, snapshot
 
 _EXAMPLES = examples(
     "txcommit apply --dry-run fix.patch", "txcommit apply fix.patch", "txcommit undo"
@@ -20,7 +21,22 @@ _EXIT_CODES = "\n".join(f"{code:5d}  {meaning}" for code, meaning in MEANINGS.it
 
 
 @click.group(
-    commands=[apply, run_command, status, recover, resolve, log, show, undo, gc, serve],
+    commands=[
+        apply,
+        run_command,
+        status,
+        recover,
+        resolve,
+        log,
+        show,
+        undo,
+        redo,
+        snapshot,
+        diff,
+        rewind,
+        gc,
+        serve,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=f"{_EXAMPLES}\n\n\b\nExit codes:\n{_EXIT_CODES}",
 )
@@ -94,6 +110,8 @@ def _fail(call: Invocation, error: TxCommitError, *, json: bool = True) -> Exit:
         call.err.line("Here, position_encoding= is a field of an 'apply_workspace_edit' edit.")
     elif "encoding=" in error.message:
         call.err.line("Here, encoding= is the option --encoding, or an edit's field 'encoding'.")
+    if "paths=" in error.message:
+        call.err.line("Here, paths= is the option --path, and all_authors= is --all-authors.")
     if error.preserved or code in (Exit.UNFINISHED, Exit.UNKNOWN):
         call.err.line("'txcommit status' shows the state of the folder, and what to do next.")
     return code

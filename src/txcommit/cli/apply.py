@@ -6,7 +6,13 @@ import click
 
 from txcommit.cli.committing import commit, rehearse
 from txcommit.cli.exits import UsageError
-from txcommit.cli.invocation import Invocation, examples, shared_options
+from txcommit.cli.invocation import (
+    Invocation,
+    author_option,
+    examples,
+    message_option,
+    shared_options,
+)
 from txcommit.cli.reading import as_request, read_input
 
 
@@ -32,6 +38,8 @@ from txcommit.cli.reading import as_request, read_input
 @click.option(
     "--encoding", metavar="CODEC", help="The encoding of edited files that are not UTF-8."
 )
+@message_option
+@author_option
 @shared_options
 @click.pass_obj
 def apply(
@@ -43,6 +51,7 @@ def apply(
     reverse: bool,
     key: str | None,
     encoding: str | None,
+    message: str | None,
 ) -> None:
     """Commit a patch or JSON edits: all of it, or nothing.
 
@@ -59,4 +68,4 @@ def apply(
     if dry_run or check:
         rehearse(call, request, key, with_diff=dry_run)
     else:
-        commit(call, request, key)
+        commit(call, request._replace(message=message), key)

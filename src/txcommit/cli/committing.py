@@ -98,7 +98,9 @@ def commit(call: Invocation, request: Request, key: str | None = None) -> None:
     elif receipt.id.startswith(_NO_CHANGE):
         call.out.line("Done. No file changed.")
     else:
-        call.out.line(f"Committed {receipt.id}: only folders changed.")
+        call.out.line(
+            f"Committed {receipt.id}. No file changed{'' if receipt.reverts else ', only folders'}."
+        )
 
 
 def _commit(call: Invocation, workspace: Workspace, request: Request, key: str | None) -> Receipt:
@@ -106,9 +108,9 @@ def _commit(call: Invocation, workspace: Workspace, request: Request, key: str |
     try:
         with _stoppable():
             if key is not None:
-                return workspace.apply(request.edits, key=key)
+                return workspace.apply(request.edits, key=key, message=request.message)
             _stage(transaction, request)
-            return transaction.commit()
+            return transaction.commit(message=request.message)
     except KeyboardInterrupt as interrupt:
         receipt = transaction.receipt
         # The engine chains the fault that kept it from ending the commit either way.

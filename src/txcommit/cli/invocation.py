@@ -19,6 +19,7 @@ class Invocation:
     def __init__(self) -> None:
         self.folder = "."
         self.state_dir: str | None = None
+        self.author = os.environ.get("TXCOMMIT_AUTHOR") or None
         self.json = False
         self.out = Stream(sys.stdout)
         self.err = Stream(sys.stderr)
@@ -34,7 +35,7 @@ class Invocation:
     @contextmanager
     def workspace(self, **options: Any) -> Iterator[Workspace]:
         with self.host(**options) as host:
-            yield host.open(self.folder)
+            yield host.open(self.folder, author=self.author)
 
     def folders_above(self) -> Iterator[str]:
         """The enclosing folders that txcommit has committed to, nearest first."""
@@ -71,6 +72,12 @@ _folder_option = _shared(
     metavar="DIR",
     help="Work on this folder, not the current one.",
 )
+
+
+author_option = _shared(
+    "--author", metavar="NAME", help="Who does this. The default is $TXCOMMIT_AUTHOR."
+)
+message_option = click.option("-m", "--message", metavar="TEXT", help="Say what the commit is for.")
 
 
 def shared_options(function: _Function) -> _Function:

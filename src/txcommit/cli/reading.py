@@ -32,6 +32,7 @@ class Request(NamedTuple):
     """The user wrote these edits, so an error's index means something to them."""
     on_staged: Callable[[Any], None] | None = None
     """Is given what the one staging call returns."""
+    message: str | None = None
 
 
 def read_input(name: str) -> bytes:

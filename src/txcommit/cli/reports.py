@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from txcommit import CommittedFile, Preview, PreviewFile, Receipt
+from txcommit import CommittedFile, Preview, PreviewFile, Receipt, Snapshot
 from txcommit.cli.output import Stream, counted, public_fields, shown
 
 _FILES_LISTED = 20
@@ -44,11 +44,23 @@ def list_folders(stream: Stream, preview: Preview) -> None:
                 stream.line(f"  {kind:<12}  {shown(path + '/')}", fg=_COLOURS[kind])
 
 
+def _when_and_who(entry: Receipt | Snapshot) -> str:
+    by = "" if entry.author is None else f"  by {shown(entry.author)}"
+    return f"{entry.id}  {entry.time.astimezone():%Y-%m-%d %H:%M:%S}{by}"
+
+
 def heading(stream: Stream, receipt: Receipt) -> None:
     key = "" if receipt.key is None else f"  key {receipt.key!r}"
-    note = "" if receipt.undoable else "  (cannot be undone)"
-    when = f"{receipt.time.astimezone():%Y-%m-%d %H:%M:%S}"
-    stream.line(f"{receipt.id}  {when}  {tally(receipt.files)}{key}{note}", fg="yellow")
+    note = "" if receipt.reverts is None else f"  takes back {receipt.reverts}"
+    note += "" if receipt.undoable else "  (cannot be undone)"
+    stream.line(f"{_when_and_who(receipt)}  {tally(receipt.files)}{key}{note}", fg="yellow")
+    for line in (receipt.message or "").splitlines():
+        stream.line(f"  | {line}")
+
+
+def snapshot_heading(stream: Stream, snapshot: Snapshot) -> None:
+    label = f" {snapshot.label!r}" if snapshot.label else ""
+    stream.line(f"{_when_and_who(snapshot)}  snapshot{label}", fg="cyan")
 
 
 def preview_as_data(preview: Preview, *, with_diff: bool) -> dict[str, object]:

@@ -6,7 +6,13 @@ import click
 
 from txcommit import RunResult
 from txcommit.cli.committing import commit, rehearse
-from txcommit.cli.invocation import Invocation, examples, shared_options
+from txcommit.cli.invocation import (
+    Invocation,
+    author_option,
+    examples,
+    message_option,
+    shared_options,
+)
 from txcommit.cli.output import counted, shown
 from txcommit.cli.reading import Request
 
@@ -38,6 +44,8 @@ _PATHS_LISTED = 5
     metavar="PATTERN",
     help="Put these git-ignored files into the copy too.",
 )
+@message_option
+@author_option
 @shared_options
 @click.pass_obj
 def run(
@@ -47,6 +55,7 @@ def run(
     ok: tuple[int, ...],
     timeout: float | None,
     include_ignored: tuple[str, ...],
+    message: str | None,
 ) -> None:
     """Run a program on a copy, and commit its changes: all of them, or nothing.
 
@@ -66,7 +75,7 @@ def run(
     if dry_run:
         rehearse(call, request, with_diff=True)
     else:
-        commit(call, request)
+        commit(call, request._replace(message=message))
 
 
 def _tell(call: Invocation, result: RunResult) -> None:

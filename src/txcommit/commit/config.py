@@ -31,6 +31,9 @@ class Locator(Protocol):
     def place(self, locked: Locked, location: Location) -> Location:
         """Choose where a workspace that has no store gets one."""
 
+    def name(self, locked: Locked, location: Location) -> Location | None:
+        """Give it a durable id and no store. None where only a store could hold the id."""
+
     def register(self, locked: Locked, location: Location, store: LockedStore) -> Location:
         """Tie the workspace to its clean store, durably."""
 

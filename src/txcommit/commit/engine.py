@@ -46,6 +46,14 @@ class Request(Struct):
     undoable: bool = True
     replayed: bool = False
     """The receipt is that of an earlier commit with this key."""
+    message: bytes | None = None
+    author: bytes | None = None
+    reverts: str | None = None
+
+    @property
+    def enters_history(self) -> bool:
+        """An undo does even if it finds nothing to change, or the next would try the same again."""
+        return bool(self.plan.changes or self.plan.respellings or self.reverts)
 
 
 class Engine:
@@ -58,7 +66,7 @@ class Engine:
 
     def commit(self, request: Request) -> None:
         config = self.config
-        if not request.plan.changes and not request.plan.respellings and request.key is None:
+        if not request.enters_history and request.key is None:
             # With nothing to change and no key to remember, nothing is created either.
             recover(config, config.lock_s)
             with Folders(config.fs, config.root) as folders:
@@ -127,7 +135,7 @@ def run_commit(
     history: History | None = None,
 ) -> bool:
     plan = request.plan
-    if not (plan.changes or plan.respellings):
+    if not request.enters_history:
         history = None
     work = Preparation(area, plan, conditions, journalled, keyed=request.key is not None)
     with PendingPack(history, locked, receipt, plan.summary or Summary([], [], [])) as pack:
@@ -141,10 +149,11 @@ def run_commit(
 
 def new_receipt(fs: FileSystem, request: Request) -> ReceiptRecord:
     plan, commit_id = request.plan, fs.token()
-    if not (plan.changes or plan.respellings):
+    if not request.enters_history:
         commit_id = NO_CHANGE_PREFIX + commit_id[len(NO_CHANGE_PREFIX) :]
     files = _NO_FILES if plan.summary is None else encode_files(plan.summary.files)
-    return ReceiptRecord(commit_id, fs.now_ns(), request.key, request.digest, files)
+    told = request.message, request.author, request.reverts
+    return ReceiptRecord(commit_id, fs.now_ns(), request.key, request.digest, files, *told)
 
 
 def confirm(folders: Folders, plan: Plan) -> None:

@@ -70,6 +70,12 @@ def recorded_mark(fs: FileSystem, folder: str) -> Mark | None:
     return decode_mark(read_path(fs, f"{folder}/{MARK}"))
 
 
+def registered_mark(fs: FileSystem, folder: str) -> Mark | None:
+    """The same, unless the project has only taken snapshots there."""
+    mark = recorded_mark(fs, folder)
+    return mark if mark and mark.store else None
+
+
 def checkout_ns(fs: FileSystem, root: Handle) -> int:
     return fs.birth_ns(root, CHECKOUTS[0]) or fs.birth_ns(root, CHECKOUTS[1])
 

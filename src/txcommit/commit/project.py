@@ -33,6 +33,7 @@ from txcommit.commit.mark import (
     decode_mark,
     is_for,
     recorded_mark,
+    registered_mark,
 )
 from txcommit.commit.store import Store
 from txcommit.commit.upgrade import history_by_path
@@ -118,8 +119,9 @@ class Project:
         if made_ns == mark.checkout_ns:
             return True
         before_ns = History(fs, f"{self.folder(mark.id)}/{HISTORY}", None).used_ns() or made_ns - 1
-        births = (fs.birth_ns(root, name) for name in fs.list_folder(root))
-        return before_ns < 0 or any(0 < birth_ns <= before_ns for birth_ns in births)
+        # One that has been wiped, `.git` and all, is what a rewind is for.
+        births = [fs.birth_ns(root, name) for name in fs.list_folder(root)]
+        return before_ns < 0 or not births or any(0 < birth_ns <= before_ns for birth_ns in births)
 
     def folder(self, project_id: str) -> str:
         return f"{self.state_dir}/{PROJECTS}/{project_id}"
@@ -179,7 +181,7 @@ class Project:
         )
         project_id = mark.id if mark else self.id_of_journal(store)
         folder = self.folder(project_id)
-        recorded = recorded_mark(fs, folder)
+        recorded = registered_mark(fs, folder)
         current = self.current(root, mark or self.blank(root, project_id), store)
         registered = bool(stores) and recorded == current
         registered &= on_folder == current or not current.is_on_folder

@@ -19,6 +19,7 @@ from txcommit.commit.mark import (
     Mark,
     decode_mark,
     recorded_mark,
+    registered_mark,
     write_mark,
 )
 from txcommit.commit.project import Project
@@ -71,21 +72,48 @@ class Registry:
         mark = mark or project.blank(root, project.id_of_journal(store.path))
         path = project.folder(mark.id)
         with state_errors(project.state_dir), Closing(fs, open_private_path(fs, path)) as folder:
-            recorded = recorded_mark(fs, path)
+            recorded = registered_mark(fs, path)
             self._take_over(locked, location, store, path, first=recorded is None)
             if mark.is_on_folder:
                 if recorded is None or recorded.state_token != mark.state_token:
                     mark = structs.replace(mark, state_token=fs.token())
                 self._bring_store_home(root, mark, store)
             mark = self._publish(root, project.current(root, mark, store.path))
-            remove_tree(fs, folder, MARK)
-            write_private(fs, folder, MARK, *seal(mark))
-            barrier(fs, Barrier.REGISTER, handles_under(fs, folder, MARK))
+            self._record(folder, mark)
         with suppress(OSError):
             self._on_registered()
         return self.locate(root)
 
-    def _ensure_mark(self, locked: Locked, location: Location) -> Mark | None:
+    def _record(self, folder: Handle, mark: Mark) -> None:
+        remove_tree(self._fs, folder, MARK)
+        write_private(self._fs, folder, MARK, *seal(mark))
+        barrier(self._fs, Barrier.REGISTER, handles_under(self._fs, folder, MARK))
+
+    def name(self, locked: Locked, location: Location) -> Location | None:
+        """For a snapshot, which leaves the folder unmarked if its identity lasts."""
+        fs, project, root = self._fs, self._project, locked.root
+        recorded = recorded_mark(fs, location.folder)
+        if recorded is not None and (
+            recorded.store or recorded == self._unregistered(root, recorded)
+        ):
+            return location
+        mark = self._ensure_mark(locked, location, on_folder=project.pointer(root) is None)
+        if mark is None:
+            return None
+        path = project.folder(mark.id)
+        with state_errors(project.state_dir), Closing(fs, open_private_path(fs, path)) as folder:
+            self._record(folder, self._publish(root, self._unregistered(root, mark)))
+        with suppress(OSError):
+            self._on_registered()
+        return self.locate(root)
+
+    def _unregistered(self, root: Handle, mark: Mark) -> Mark:
+        now = self._project.current(root, mark, "")
+        return structs.replace(now, is_on_folder=False, origin=mark.origin)
+
+    def _ensure_mark(
+        self, locked: Locked, location: Location, *, on_folder: bool = True
+    ) -> Mark | None:
         """None where nothing could lead from the folder to it."""
         fs, project, root = self._fs, self._project, locked.root
         found = decode_mark(fs.read_mark(project.root))
@@ -100,7 +128,7 @@ class Registry:
             )
         elif mark == found:
             return mark
-        mark = self._publish(root, structs.replace(mark, is_on_folder=True))
+        mark = self._publish(root, structs.replace(mark, is_on_folder=on_folder))
         return mark if mark.is_on_folder or project.pointer(root) else None
 
     def _publish(self, root: Handle, mark: Mark) -> Mark:

@@ -27,6 +27,10 @@ class Barrier(enum.Enum):
     LAST_FRAME = "take back a frame that recovery has acted on"
     RECOVER = "take back what a dead process did, after recovery has relied on it"
     GAP = "bring back a pack that says a commit happened, which nothing shows"
+    # Snapshots.
+    SNAPSHOT = "keep a pack's name, and lose its content or a pack that it refers to"
+    SNAPSHOT_NAME = "lose a snapshot that was reported"
+    PRUNE = "lose contents that a snapshot needs, or bring one back without them"
     # The store and the project.
     NEW_JOURNAL = "keep a journal's name, and lose its content, its keys or its slots"
     JOURNAL_NAME = "bring back the previous journal, or none"

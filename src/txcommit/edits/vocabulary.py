@@ -188,6 +188,17 @@ class Revert(TypedDict):
     receipt_id: str
 
 
+@with_config(_STRICT)
+class Rewind(TypedDict):
+    """Undo what happened since a snapshot, or between two."""
+
+    op: Literal["rewind"]
+    since: str
+    until: NotRequired[str | None]
+    paths: NotRequired[list[str] | None]
+    all_authors: NotRequired[bool]
+
+
 AnyEdit = Annotated[
     Write
     | Create
@@ -202,7 +213,8 @@ AnyEdit = Annotated[
     | ApplyPatch
     | ApplyWorkspaceEdit
     | Drop
-    | Revert,
+    | Revert
+    | Rewind,
     Field(discriminator="op"),
 ]
 _ADAPTER: TypeAdapter[AnyEdit] = TypeAdapter(AnyEdit)

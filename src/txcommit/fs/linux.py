@@ -10,6 +10,7 @@ import stat
 import struct
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from itertools import starmap
 
 assert sys.platform == "linux"
@@ -322,6 +323,11 @@ class LinuxFileSystem(PosixFileSystem):
 
     def _start_writing(self, handle: Handle) -> None:
         _libc.sync_file_range(handle, 0, 0, _SYNC_FILE_RANGE_WRITE)
+
+    def boot_id(self) -> str:
+        with suppress(OSError), open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read()
+        return super().boot_id()
 
     def sync_data(self, file: Handle) -> None:
         os.fdatasync(file)

@@ -361,6 +361,9 @@ class PosixFileSystem:
     def user(self) -> int:
         return os.geteuid()
 
+    def boot_id(self) -> str:
+        return str((time.time() - time.monotonic()) // 10)
+
     def now_ns(self) -> int:
         return time.time_ns()
 

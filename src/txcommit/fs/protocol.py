@@ -260,6 +260,9 @@ class FileSystem(Protocol):
 
     def user(self) -> int: ...
 
+    def boot_id(self) -> str:
+        """Changes at least whenever the machine starts."""
+
     def now_ns(self) -> int: ...
 
     def sleep(self, seconds: float) -> None: ...

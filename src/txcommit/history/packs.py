@@ -1,8 +1,8 @@
-"""The bytes of one commit's undo pack.
+"""The bytes of a pack: two sealed records, each after its length, and then its `contents`.
 
-First a sealed `Heading`. Then a sealed `Pack`, or a sealed nil where the commit was too large to
-keep. Each follows its length (4 bytes, little-endian). Last comes the content of each side in the
-pack, in order, which its version checks.
+A commit's has a `Heading` and a `Pack`, or a sealed nil where the commit was too large to keep. It
+holds all that it refers to, since it is never synced and no other pack may count on it. A
+snapshot's is described in `snapshots`.
 """
 
 import os
@@ -14,6 +14,7 @@ from msgspec import Meta, Struct, structs
 from txcommit.disk.files import read_metadata
 from txcommit.disk.folders import Folders
 from txcommit.fs import FileSystem, Handle, Metadata
+from txcommit.history.contents import QUICKLY, ContentsReader, ContentsWriter, Table
 from txcommit.journal.frames import damaged
 from txcommit.journal.records import Count, ReceiptRecord, T, encode_files, seal, unseal
 from txcommit.models import ChangeKind, HistoryLimits
@@ -78,20 +79,22 @@ class Pack(Struct):
     folders_moved: dict[bytes, bytes] = {}
     files_kept: list[bytes] = []
     folders_above: list[tuple[Mode, PackedMetadata]] = []
+    contents: Table | None = None
+    """The first release wrote none, and then each side's bytes as they are, in order."""
 
 
-def _record(record: object) -> bytes:
+def framed(record: object) -> bytes:
     sealed = b"".join(seal(record))
     return len(sealed).to_bytes(_LENGTH_BYTES, "little") + sealed
 
 
-def _pack_side(entry: Entry | None, with_data: bool, contents: list[bytes]) -> PackedSide | None:
+def _pack_side(entry: Entry | None, with_data: bool, contents: ContentsWriter) -> PackedSide | None:
     if entry is None:
         return None
     kind: Literal["file", "link"] = "link" if entry.kind == "link" else "file"
     if not with_data:
         return PackedSide(kind, entry.mode, entry.executable, 0, _EMPTY)
-    contents.append(entry.data)
+    contents.add(entry.version, entry.data)
     return PackedSide(kind, entry.mode, entry.executable, len(entry.data), entry.version)
 
 
@@ -101,7 +104,7 @@ def _needs_data(file: FileChange) -> bool:
     return file.kind == "modified" or old is None or new is None or old.version != new.version
 
 
-def _pack_file(file: FileChange, contents: list[bytes]) -> PackedFile:
+def _pack_file(file: FileChange, contents: ContentsWriter) -> PackedFile:
     with_data = _needs_data(file)
     return PackedFile(
         os.fsencode(file.path),
@@ -142,15 +145,14 @@ def _metadata_that_goes(folders: Folders, summary: Summary) -> list[PackedMetada
 
 def encode_gap(heading: Heading, max_bytes: int) -> list[bytes]:
     """A commit that is too large is still listed, or "undo the last" would take the one before."""
-    first = _record(heading)
+    first = framed(heading)
     if len(first) > max_bytes // 10:
-        first = _record(Heading(structs.replace(heading.receipt, files=encode_files([]))))
-    return [first, _record(None)]
+        first = framed(Heading(structs.replace(heading.receipt, files=encode_files([]))))
+    return [first, framed(None)]
 
 
 def encode_pack(heading: Heading, summary: Summary, folders: Folders) -> list[bytes]:
-    """In parts, so that no content is copied."""
-    contents: list[bytes] = []
+    contents = ContentsWriter(QUICKLY)
     pack = Pack(
         [_pack_file(file, contents) for file in summary.files],
         [os.fsencode(path) for path in summary.folders_created],
@@ -164,43 +166,63 @@ def encode_pack(heading: Heading, summary: Summary, folders: Folders) -> list[by
             if folder.mode is not None and folder.metadata is not None
         ],
     )
-    return [_record(heading), _record(pack), *contents]
+    pack.contents, blocks = contents.finish()
+    return [framed(heading), framed(pack), *blocks]
 
 
-class PackReader:
-    """Reads from the start: the heading, then the rest."""
+class RecordReader:
+    """Reads a pack from its start."""
 
     def __init__(self, fs: FileSystem, file: Handle) -> None:
         self._fs = fs
         self._file = file
         stat = fs.fstat(file)
         self._size, self.written_ns = stat.st_size, stat.st_mtime_ns
-        self._offset = 0
-        self.heading = self._record(Heading)
+        self.offset = 0
 
-    def _take(self, size: int) -> bytes:
-        start, self._offset = self._offset, self._offset + size
-        if self._offset > self._size:
+    def take(self, size: int) -> bytes:
+        data = self.read(size, 0)
+        self.offset += size
+        return data
+
+    def read(self, size: int, ahead: int) -> bytes:
+        if self.offset + ahead + size > self._size:
             raise damaged("it has been cut short")
-        return self._fs.read(self._file, size, start)
+        return self._fs.read(self._file, size, self.offset + ahead)
 
-    def _record(self, kind: type[T]) -> T:
-        return unseal(self._take(int.from_bytes(self._take(_LENGTH_BYTES), "little")), kind)
+    def record(self, kind: type[T]) -> T:
+        return unseal(self.take(int.from_bytes(self.take(_LENGTH_BYTES), "little")), kind)
+
+
+class PackReader(RecordReader):
+    """Of a commit's pack."""
+
+    def __init__(self, fs: FileSystem, file: Handle) -> None:
+        super().__init__(fs, file)
+        self.heading = self.record(Heading)
+        self._contents: dict[str, bytes] | None = None
 
     def _side(self, side: PackedSide | None) -> Entry | None:
         if side is None:
             return None
-        data = self._take(side.size)
-        if version_of(data) != side.version:
+        if self._contents is None:
+            data = self.take(side.size)
+            is_sound = version_of(data) == side.version
+        else:
+            data = self._contents.get(side.version, b"")
+            is_sound = side.version in self._contents or side.version == _EMPTY
+        if not is_sound:
             raise damaged("a file in it fails its checksum")
         return Entry(side.kind, side.mode, data, side.version, executable=side.executable)
 
     def is_whole(self, size: int) -> bool:
         """Going by its length alone. `summary` checks the contents."""
-        return self._size == size and size != self._offset + len(_record(None))
+        return self._size == size and size != self.offset + len(framed(None))
 
     def summary(self) -> Summary:
-        pack = self._record(Pack)
+        pack = self.record(Pack)
+        if pack.contents is not None:
+            self._contents = ContentsReader(pack.contents).read_all(self.read)
         return Summary(
             [
                 FileChange(

@@ -1,8 +1,10 @@
-"""What undo needs: one pack for each commit, in the state directory.
+"""A project's history, in the state directory: one pack for each commit, and its snapshots.
 
-    <sequence>-<commit>-<bytes>.pack      a commit
-    <sequence>-<commit>-<bytes>.pending   one whose outcome is not yet known
-    changed                               a token, which every writer renews before it starts
+    <sequence>-<commit>-<bytes>[-<author>].pack   a commit, with a hash of its author if it has one
+    <the same>.pending                            one whose outcome is not yet known
+    <sequence>-<author>.forgotten                 the last of that author's packs that was pruned
+    changed                                       a token, which every writer renews first
+    snapshots/                                    see `snapshots`
 
 A pack's name is durable before its commit touches a file. Its content is never synced, and the
 commit does not fail for want of it. A name without sound content is a gap: the commit is listed,
@@ -16,12 +18,14 @@ from contextlib import suppress
 from typing import Self
 
 from msgspec import Struct, structs
+from xxhash import xxh3_64_hexdigest
 
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import (
     Closing,
     list_path,
     open_or_create,
+    open_private_folder,
     open_private_path,
     read_file,
     stat_path,
@@ -39,7 +43,11 @@ from txcommit.journal.records import ReceiptRecord, encode_files, to_receipt
 from txcommit.models import HistoryLimits, Receipt
 from txcommit.plan import Entry, Summary, split
 
-_NAMES = re.compile(r"/((\d{1,20})-([0-9a-f]{16})-(\d{1,20})\.(?:pack|pending))(?=/)", re.ASCII)
+_NAMES = re.compile(
+    r"/((\d{1,20})-([0-9a-f]{16})-(\d{1,20})(?:-([0-9a-f]{16}))?\.(?:pack|pending))(?=/)", re.ASCII
+)
+_FORGOTTEN = re.compile(r"/(\d{1,20})-([0-9a-f]{16})\.forgotten(?=/)", re.ASCII)
+SNAPSHOTS = "snapshots"
 NO_CHANGE_PREFIX = "0" * 8
 """Begins the id of a commit that changed nothing, and so needs no pack to be undone."""
 _CHANGED = "changed"
@@ -52,18 +60,33 @@ class Stored(Struct, order=True, gc=False):
     commit_id: str
     size: int
     name: str
+    author: str = ""
+
+
+def author_hash(author: bytes | None) -> str:
+    """In a pack's name, which outlasts a crash that takes its content."""
+    return "" if author is None else xxh3_64_hexdigest(author)
 
 
 class Index:
     """The packs in a folder, by their names. Oldest first."""
 
     def __init__(self, names: list[str]) -> None:
-        matches = _NAMES.findall(f"/{'/'.join(names)}/")
-        found = sorted([Stored(int(at), id, int(size), name) for name, at, id, size in matches])
+        joined = f"/{'/'.join(names)}/"
+        matches = _NAMES.findall(joined)
+        found = sorted([Stored(int(at), id, int(n), name, by) for name, at, id, n, by in matches])
+        self.has_snapshots = f"/{SNAPSHOTS}/" in joined
+        forgotten = _FORGOTTEN.findall(joined) if self.has_snapshots else ()
+        self.forgotten = {author: int(at) for at, author in sorted(forgotten)}
+        """A rewind must know if it can no longer tell another author's commits."""
         self.packs = deque([each for each in found if each.name.endswith(".pack")])
         self.pending = [each for each in found if each.name.endswith(".pending")]
         self.total_bytes = sum([pack.size for pack in self.packs])
         self.token = b""
+
+    @property
+    def last_sequence(self) -> int:
+        return max([self.packs[-1].sequence if self.packs else 0, *self.forgotten.values()])
 
 
 class History:
@@ -128,10 +151,12 @@ class History:
             )
         return 0
 
-    def receipts(self) -> list[Receipt]:
-        """Newest first."""
+    def receipts(self, packs: Iterable[Stored] | None = None) -> list[Receipt]:
+        """Of these packs, or of all from the newest."""
         found = []
-        for pack, heading, whole in self.headings(reversed(self.index().packs)):
+        for pack, heading, whole in self.headings(
+            reversed(self.index().packs) if packs is None else packs
+        ):
             time_ns = min(pack.sequence, (1 << 63) - 1)
             gap = ReceiptRecord(pack.commit_id, time_ns, None, "", encode_files([]))
             try:
@@ -279,11 +304,34 @@ class LockedHistory:
         index, packs = self.index, self.index.packs
         before = len(packs)
         while packs and (len(packs) > limits.commits or index.total_bytes > limits.total_bytes):
+            if packs[0].author and index.has_snapshots:
+                self._note_forgotten(packs[0].author, packs[0].sequence)
             with suppress(FileNotFoundError):
                 self._fs.remove(self.folder, packs[0].name)
             index.total_bytes -= packs.popleft().size
         self._history.known = index
         return before - len(packs)
+
+    def _note_forgotten(self, author: str, sequence: int) -> None:
+        fs, forgotten, name = self._fs, self.index.forgotten, f"{sequence}-{author}.forgotten"
+        if author in forgotten:
+            fs.replace(self.folder, f"{forgotten[author]}-{author}.forgotten", self.folder, name)
+        else:
+            write_private(fs, self.folder, name)
+        forgotten[author] = sequence
+
+    def before_snapshot(self) -> int:
+        """Returns the sequence of the last commit."""
+        self._fs.close(open_private_folder(self._fs, self.folder, SNAPSHOTS))
+        self.index.has_snapshots, self._history.known = True, self.index
+        return self.index.last_sequence
+
+    def drop_forgotten(self, up_to: int) -> None:
+        """The notes that no snapshot is old enough to need."""
+        for author, sequence in list(self.index.forgotten.items()):
+            if sequence <= up_to:
+                self._fs.remove(self.folder, f"{sequence}-{author}.forgotten")
+                del self.index.forgotten[author]
 
 
 class PendingPack:
@@ -322,13 +370,13 @@ class PendingPack:
             if opened.index.pending:
                 opened.settle({})
             packs = opened.index.packs
-            if limits is None and not (packs and packs[-1].size):
+            if limits is None and not (receipt.author or (packs and packs[-1].size)):
                 return
             # The time, unless the clock has gone back.
-            sequence = max(receipt.time_ns, packs[-1].sequence + 1 if packs else 0)
-            size = sum(map(len, parts))
-            name = f"{sequence}-{receipt.id}-{size}.pending"
-            opened.index.pending.append(Stored(sequence, receipt.id, size, name))
+            sequence = max(receipt.time_ns, opened.index.last_sequence + 1)
+            size, author = sum(map(len, parts)), author_hash(receipt.author)
+            name = f"{sequence}-{receipt.id}-{size}{author and '-'}{author}.pending"
+            opened.index.pending.append(Stored(sequence, receipt.id, size, name, author))
             file = fs.create_file(opened.folder, name, 0o600)
         with suppress(OSError):
             with Closing(fs, file):

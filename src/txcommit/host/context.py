@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from txcommit.checks.checker import Checker
     from txcommit.worktree.items import Source
     from txcommit.worktree.scanner import Scanner
+    from txcommit.worktree.snapshotting import Snapshotter
 
 
 class Context(Struct, frozen=True):
@@ -28,6 +29,8 @@ class Context(Struct, frozen=True):
     after_commit: Callable[[], None]
     checker: Callable[[], "Checker"]
     scanner: Callable[[], "Scanner"]
+    snapshotter: Callable[[], "Snapshotter"]
+    author: str | None
     gated: bool
     """Whether any check is required."""
 

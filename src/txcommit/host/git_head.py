@@ -109,6 +109,23 @@ class HeadGuard:
         if expected is not None:
             self._check_expected(head, expected)
 
+    def branch(self) -> str | None:
+        """Or the commit where HEAD is detached. None outside a checkout, and empty if not known."""
+        head = self.look()
+        return None if head is None else head.value
+
+    def check_branch(self, then: str | None, what: str) -> None:
+        """A repository that has appeared or vanished since is on no other branch."""
+        head = self.look()
+        if then is not None and head is not None and then != head.value:
+            _require_known(head)
+            was = repr(then.removeprefix(_BRANCHES)) if then else "an unknown branch"
+            raise HeadMoved(
+                f"The workspace was on {was} at {what}, and is now {_where(head)}. Nothing was "
+                "staged. Switch back first.",
+                action="ask_user",
+            )
+
     def _check_expected(self, head: Head | None, expected: str) -> None:
         _require_known(head)
         where = _where(head)

@@ -22,6 +22,7 @@ from txcommit.host import status
 from txcommit.host.approval import Approver
 from txcommit.host.collect import collect
 from txcommit.host.context import Context
+from txcommit.host.keys import checked_text
 from txcommit.host.path_guard import way_to
 from txcommit.host.policy import PROJECT_FILES, Policy, WorkspaceRules
 from txcommit.host.state import state_directory
@@ -37,22 +38,16 @@ from txcommit.models import (
     Resolution,
     ServerStatus,
 )
-from txcommit.staging.paths import StrPath, as_text, below, on_another_server
+from txcommit.staging.paths import StrPath, as_text, as_texts, below, on_another_server
 
 if TYPE_CHECKING:
     from txcommit.checks.checker import Checker
     from txcommit.worktree.scanner import Scanner
+    from txcommit.worktree.snapshotting import Snapshotter
 
 _DEFAULT_LIMITS = Limits()
 _DEFAULT_HISTORY = HistoryLimits()
 _SCANNERS_KEPT = 16
-
-
-def _several(given: StrPath | Iterable[StrPath] | None) -> tuple[str, ...]:
-    """One path or pattern is not a list of its characters."""
-    if isinstance(given, str | os.PathLike):
-        given = [given]
-    return tuple(map(as_text, given or ()))
 
 
 def _check_option(name: str, value: object, *kinds: type) -> None:
@@ -99,9 +94,10 @@ class Host:
         self._approve = approve
         self._closed = False
         self._scanner = lru_cache(_SCANNERS_KEPT)(self._new_scanner)
+        self._snapshotter = lru_cache(_SCANNERS_KEPT)(self._new_snapshotter)
         self._checkers: list[Checker] = []
         with typed_errors("start the host"):
-            resolved = tuple(dict.fromkeys(map(fs.resolve, _several(roots))))
+            resolved = tuple(dict.fromkeys(map(fs.resolve, as_texts(roots))))
             if not resolved:
                 raise InvalidConfig("A host needs at least one root.")
             for root in resolved:
@@ -109,9 +105,9 @@ class Host:
             self._policy = Policy(
                 resolved,
                 state_directory(fs, state_dir),
-                _several(protect),
-                _several(allow),
-                tuple(each for path in _several(protect_always) for each in way_to(fs, path)),
+                tuple(as_texts(protect)),
+                tuple(as_texts(allow)),
+                tuple(each for path in as_texts(protect_always) for each in way_to(fs, path)),
                 read_only,
                 require_read,
                 for_user,
@@ -134,6 +130,7 @@ class Host:
         """End the host. Its checks are stopped, and its transactions can no longer be used."""
         self._closed = True
         self._scanner.cache_clear()
+        self._snapshotter.cache_clear()
         for checker in self._checkers:
             checker.close()
         self._supervisor.release()
@@ -158,8 +155,11 @@ class Host:
         except NotADirectoryError:
             raise NotAFile(f"{path!r} is not a folder.", paths=[path]) from None
 
-    def open(self, root: StrPath) -> Workspace:
-        """A new reader of a folder under the roots. A crash found there is recovered first."""
+    def open(self, root: StrPath, *, author: str | None = None) -> Workspace:
+        """A new reader of a folder under the roots. A crash found there is recovered first.
+
+        Its commits and snapshots carry the name `author`.
+        """
         self._check_open()
         given = as_text(root)
         if all(on_another_server(each, given) for each in self._policy.roots):
@@ -172,7 +172,7 @@ class Host:
             with suppress(OSError):
                 self._supervisor.recover_saves()
         self._supervisor.recover_one(resolved)
-        return self._workspace(resolved, after_commit=lambda: None)
+        return self._workspace(resolved, author, after_commit=lambda: None)
 
     def _check_authority(self, resolved: str, given: str) -> None:
         if all(below(root, resolved) is None for root in self._policy.roots):
@@ -182,7 +182,9 @@ class Host:
                 f"{given!r} belongs to version control or to txcommit.", paths=[given]
             )
 
-    def _workspace(self, root: str, after_commit: Callable[[], None]) -> Workspace:
+    def _workspace(
+        self, root: str, author: str | None, after_commit: Callable[[], None]
+    ) -> Workspace:
         context = Context(
             self._supervisor.engine(root),
             self._policy,
@@ -195,6 +197,8 @@ class Host:
             after_commit,
             self._load_checker,
             partial(self._scanner, root),
+            partial(self._snapshotter, root),
+            checked_text(author, "An author") or None,
             any(check.required for check in self._checks),
         )
         return Workspace(context, partial(self._resolve, only_in=root))
@@ -203,6 +207,11 @@ class Host:
         from txcommit.worktree.scanner import Scanner
 
         return Scanner(self._fs, root, partial(self._policy.find_sealed, root.rstrip("/")))
+
+    def _new_snapshotter(self, root: str) -> "Snapshotter":
+        from txcommit.worktree.snapshotting import Snapshotter
+
+        return Snapshotter(self._supervisor.engine(root).config, self._scanner(root), self._limits)
 
     def recover(self) -> tuple[RecoveryEntry, ...]:
         """Run startup recovery again. Returns what is still unfinished."""
@@ -263,10 +272,10 @@ def is_workspace(folder: StrPath, *, fs: FileSystem | None = None) -> bool:
         return may_have_a_store(fs, fs.resolve(given))
 
 
-def transaction(root: StrPath = ".", **options: Any) -> Transaction:
+def transaction(root: StrPath = ".", *, author: str | None = None, **options: Any) -> Transaction:
     """A transaction that acts for the user, with a host of its own. `options` are `Host`'s."""
     host = Host([root], for_user=True, **options)
     (resolved,) = host._policy.roots
     host._check_authority(resolved, os.fspath(root))
     # Nobody will close this host, so it holds its owner record only while it commits.
-    return host._workspace(resolved, after_commit=host._supervisor.release).begin()
+    return host._workspace(resolved, author, after_commit=host._supervisor.release).begin()

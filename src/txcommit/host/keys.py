@@ -9,6 +9,7 @@ from txcommit.journal.records import encode_key
 from txcommit.staging.request import Edit, request_digest
 
 MAX_KEY_CHARACTERS = 1024
+MAX_TEXT_CHARACTERS = 10_000
 
 
 def checked_key(key: str) -> bytes:
@@ -24,3 +25,10 @@ def raise_refusal(engine: Engine, key: str, edits: list[Edit], error: TxCommitEr
     if told is error:
         raise error
     raise told from error
+
+
+def checked_text(text: object, what: str) -> str | None:
+    """A message, a label or an author."""
+    if text is None or (isinstance(text, str) and len(text) <= MAX_TEXT_CHARACTERS):
+        return text
+    raise InvalidEdit(f"{what} is a string of at most {MAX_TEXT_CHARACTERS} characters.")

@@ -72,6 +72,9 @@ class SaveStore:
     def place(self, locked: Locked, location: Location) -> Location:
         return location
 
+    def name(self, locked: Locked, location: Location) -> Location | None:
+        return location
+
     def register(self, locked: Locked, location: Location, store: LockedStore) -> Location:
         return location
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from txcommit.checks.run import CheckRun
 from txcommit.commit.engine import Request
@@ -22,17 +22,18 @@ from txcommit.errors import (
     ValidationFailed,
 )
 from txcommit.history.packs import fits
+from txcommit.history.store import NO_CHANGE_PREFIX
 from txcommit.host.approval import Approval
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
-from txcommit.host.keys import checked_key, raise_refusal
+from txcommit.host.keys import checked_key, checked_text, raise_refusal
 from txcommit.host.programs import Programs
 from txcommit.host.viewing import Viewing
-from txcommit.journal.records import to_receipt
+from txcommit.journal.records import encode_text, to_receipt
 from txcommit.models import Check, Checkpoint, CheckReport, Receipt, changed
 from txcommit.plan import Plan, Summary
-from txcommit.staging.paths import StrPath
+from txcommit.staging.paths import StrPath, as_texts
 from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
 from txcommit.staging.reapply import revert
@@ -46,6 +47,13 @@ if TYPE_CHECKING:
     from txcommit.worktree.answers import Answers, Question
 
 T = TypeVar("T")
+
+
+class _Options(NamedTuple):
+    key: str | None
+    digest: str | None
+    expected_head: str | None
+    message: str | None
 
 
 class Transaction(Programs, Viewing):
@@ -66,6 +74,7 @@ class Transaction(Programs, Viewing):
         self._request: Request | None = None
         self._receipt: Receipt | None = None
         self._reverted: tuple[str, str] | None = None
+        self._restored: set[str] = set()
         self._lost: TxCommitError | None = None
         """How its last try lost a race, if it is to be staged again under the lock."""
 
@@ -179,13 +188,44 @@ class Transaction(Programs, Viewing):
         def change(tree: StagedTree) -> None:
             location = self._context.engine.config.locate()
             assert location.history is not None
-            revert(tree, location.history.load(receipt_id))
-            self._reverted = location.id, receipt_id
+            revert(tree, commit := location.history.load(receipt_id))
+            self._note_restored(location.id, receipt_id, commit)
 
         self._stage(as_edit("revert", receipt_id=receipt_id), change)
 
+    def rewind(
+        self,
+        since: str,
+        until: str | None = None,
+        *,
+        paths: StrPath | Iterable[StrPath] | None = None,
+        all_authors: bool = False,
+    ) -> None:
+        """Stage the inverse of what happened since a snapshot, or between two."""
+        from txcommit.host.snapshots import WorkspaceSnapshots
+
+        given = None if paths is None else as_texts(paths)
+
+        def change(tree: StagedTree) -> None:
+            snapshots = WorkspaceSnapshots(self._context, self._guard)
+            project_id, span = snapshots.rewind(tree, since, until, given, all_authors=all_authors)
+            self._note_restored(project_id, since, span)
+
+        options = {"until": until, "paths": given, "all_authors": all_authors}
+        self._stage(as_edit("rewind", since=since, **options), change)
+
+    def _note_restored(self, project_id: str, source_id: str, summary: Summary) -> None:
+        self._reverted = project_id, source_id
+        # Not a file that somebody has made read-only since.
+        was_read_only = (it for it in summary.files if it.old and not (it.old.mode or 0) & 0o222)
+        self._restored.update(file.old_path or file.path for file in was_read_only)
+
+    def _sole_revert(self) -> str | None:
+        ids = [edit.get("receipt_id") for edit in self._edits[:2]]
+        return ids[0] if len(ids) == 1 and not str(ids[0]).startswith(NO_CHANGE_PREFIX) else None
+
     def _check_same_project(self) -> None:
-        """What a revert brings back must not land in a stranger that has taken the path."""
+        """What is brought back must not land in a stranger that has taken the path."""
         if self._reverted is not None:
             config, (project_id, receipt_id) = self._context.engine.config, self._reverted
             if config.locate().id != project_id and not config.can_undo(receipt_id):
@@ -264,6 +304,7 @@ class Transaction(Programs, Viewing):
         key: str | None = None,
         digest: str | None = None,
         expected_head: str | None = None,
+        message: str | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> Receipt:
         """Run the required checks that have no current pass, then commit.
@@ -276,7 +317,7 @@ class Transaction(Programs, Viewing):
                 run.wait(checkpoint=checkpoint)
         if checkpoint is not None:
             checkpoint()
-        return self.commit(key=key, digest=digest, expected_head=expected_head)
+        return self.commit(key=key, digest=digest, expected_head=expected_head, message=message)
 
     def _start_required(self, approval: Approval | None) -> CheckRun | None:
         with self._mutex:
@@ -286,27 +327,35 @@ class Transaction(Programs, Viewing):
             return runs.start(due, None, partial(self._ask, approval), fresh=False) if due else None
 
     def commit(
-        self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
+        self,
+        *,
+        key: str | None = None,
+        digest: str | None = None,
+        expected_head: str | None = None,
+        message: str | None = None,
     ) -> Receipt:
         """Write all that is staged, durably, or none of it. A failure keeps what is staged."""
-        return self._asking(partial(self._commit_once, key, digest, expected_head))
+        return self._asking(
+            partial(self._commit_once, _Options(key, digest, expected_head, message))
+        )
 
     async def commit_async(
-        self, *, key: str | None = None, digest: str | None = None, expected_head: str | None = None
+        self,
+        *,
+        key: str | None = None,
+        digest: str | None = None,
+        expected_head: str | None = None,
+        message: str | None = None,
     ) -> Receipt:
         """As `commit`, in a thread. After a cancellation, `receipt` says whether it happened."""
-        commit = partial(self._commit_once, key, digest, expected_head)
+        commit = partial(self._commit_once, _Options(key, digest, expected_head, message))
         if (approve := self._context.approve) is None:
             return await run_to_completion(partial(commit, None))
         return await Approval(approve, None).run_async(commit)
 
-    def _commit_once(
-        self,
-        key: str | None,
-        digest: str | None,
-        expected_head: str | None,
-        approval: Approval | None,
-    ) -> Receipt:
+    def _commit_once(self, options: _Options, approval: Approval | None) -> Receipt:
+        key, expected_head = options.key, options.expected_head
+        checked_text(options.message, "A message")
         with self._mutex:
             if self.receipt is not None and key is not None and key == self.receipt.key:
                 return self.receipt
@@ -321,7 +370,7 @@ class Transaction(Programs, Viewing):
             self._request = None
             try:
                 with typed_errors("commit"):
-                    return self._commit(key, digest, expected_head, approval)
+                    return self._commit(options, approval)
             except TxCommitError as error:
                 if isinstance(key, str) and not (self._request and self._request.begun):
                     raise_refusal(self._context.engine, key, self._edits, error)
@@ -329,18 +378,15 @@ class Transaction(Programs, Viewing):
             finally:
                 self._context.after_commit()
 
-    def _commit(
-        self,
-        key: str | None,
-        digest: str | None,
-        expected_head: str | None,
-        approval: Approval | None,
-    ) -> Receipt:
+    def _commit(self, options: _Options, approval: Approval | None) -> Receipt:
+        key, digest, expected_head, message = options
         engine = self._context.engine
         plan = self._plan()
         assert plan.summary is not None
         held = ExitStack() if self._context.policy.require_read else None
         request = Request(plan, under_lock=partial(self._look_again, expected_head, held))
+        request.message, request.author = encode_text(message), encode_text(self._context.author)
+        request.reverts = self._sole_revert()
         if key is not None:
             request.key, request.digest = checked_key(key), request_digest(self._edits)
             # A retry gets its first receipt without being judged, or approved, a second time.
@@ -375,7 +421,7 @@ class Transaction(Programs, Viewing):
             raise DigestMismatch(
                 "What is staged is not what was previewed. Nothing was committed. Preview again."
             )
-        check_writable(summary)
+        check_writable(summary, self._restored)
         self._require_passes(summary)
         if plan.changes or plan.respellings:
             self._ask(approval)

@@ -11,13 +11,12 @@ from txcommit.checks.run import CheckRun
 from txcommit.commit.recovery.outcome import earlier_commit, outcome, same_request
 from txcommit.commit.recovery.recover import recover
 from txcommit.disk.files import typed_errors
-from txcommit.disk.lock import Locked
 from txcommit.errors import Conflict, InvalidEdit, TxCommitError, ValidationFailed
-from txcommit.history.store import LockedHistory
 from txcommit.host.asynchronous import running_loop
 from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.keys import checked_key, raise_refusal
+from txcommit.host.timeline import Timeline
 from txcommit.host.transaction import Transaction
 from txcommit.host.turns import Turns
 from txcommit.host.viewing import Viewing
@@ -25,15 +24,12 @@ from txcommit.journal.records import KeyRecord, to_receipt
 from txcommit.models import (
     Checkpoint,
     Document,
-    HistoryLimits,
     Outcome,
-    Preview,
     Receipt,
     Resolution,
 )
 from txcommit.staging.draft import Draft
 from txcommit.staging.paths import StrPath
-from txcommit.staging.previewing import make_preview
 from txcommit.staging.request import Edit, Edits, parse_edits, request_digest
 
 if TYPE_CHECKING:
@@ -45,7 +41,7 @@ _REPEATABLE = frozenset({"replace", "apply_patch", "create"})
 _MAX_RETRIES = 100
 
 
-class Workspace(Viewing):
+class Workspace(Timeline, Viewing):
     def __init__(
         self,
         context: Context,
@@ -104,6 +100,7 @@ class Workspace(Viewing):
         key: str | None = None,
         digest: str | None = None,
         expected_head: str | None = None,
+        message: str | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> Receipt:
         """Stage edits given as data, run the required checks, and commit.
@@ -128,6 +125,7 @@ class Workspace(Viewing):
                 key=key,
                 digest=digest,
                 expected_head=expected_head,
+                message=message,
                 checkpoint=checkpoint,
             )
             with ExitStack() as turn:
@@ -200,45 +198,6 @@ class Workspace(Viewing):
     def check_run(self, run_id: str) -> CheckRun:
         """A recent run of checks here, such as one that `ValidationFailed` names."""
         return self._context.checker().find(self.root, run_id)
-
-    def history(self) -> list[Receipt]:
-        """The retained commits, newest first. One that cannot be reverted is not `undoable`."""
-        with typed_errors("read the history"):
-            return self._config.history().receipts()
-
-    def show(self, receipt_id: str) -> Preview:
-        """What a retained commit did."""
-        with typed_errors("read the history"):
-            return make_preview(self._config.history().load(receipt_id), revision=0)
-
-    def revert(self, receipt_id: str) -> Transaction:
-        """A transaction in which the inverse of a retained commit is staged."""
-        transaction = self.begin()
-        transaction.revert(receipt_id)
-        return transaction
-
-    def prune_history(self, limits: HistoryLimits | None = None) -> int:
-        """Forget the oldest commits until the rest fit. Returns how many were forgotten."""
-        self._context.check_host_open()
-        self._context.policy.check_may_write()
-        config = self._config
-        with typed_errors("prune the history"):
-            if not config.history().index().packs:
-                return 0
-            with (
-                Locked(config.fs, config.root, config.lock_s) as locked,
-                LockedHistory(config.history(), locked) as history,
-            ):
-                return history.prune(limits or self._context.history or HistoryLimits(0, 0))
-
-    def purge_history(self) -> int:
-        """Forget every commit. The private copies go too, since they hold old contents as well."""
-        from txcommit.worktree.pool import remove_copies
-
-        forgotten = self.prune_history(HistoryLimits(0, 0))
-        with typed_errors("remove the private copies"):
-            remove_copies(self._context.policy.state_dir, self.root)
-        return forgotten
 
     def resolve(self, entry_id: str, how: Resolution) -> tuple[str, ...]:
         """End a recovery entry. Returns the files that hold whatever was set aside."""

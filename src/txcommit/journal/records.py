@@ -66,13 +66,16 @@ class FileRecord(Struct, array_like=True, gc=False):
     old_path: bytes | None
 
 
-class ReceiptRecord(Struct):
+class ReceiptRecord(Struct, omit_defaults=True):
     id: Token
     time_ns: TimeNs
     key: bytes | None
     request: str
     files: Raw
     """A list of `FileRecord`, decoded only when somebody asks."""
+    message: bytes | None = None
+    author: bytes | None = None
+    reverts: Token | None = None
 
 
 class Intent(Struct):
@@ -136,6 +139,17 @@ def encode_key(key: str) -> bytes:
     return key.encode("utf-8", "surrogatepass")
 
 
+def encode_text(text: str | None) -> bytes | None:
+    return None if text is None else encode_key(text)
+
+
+def decode_text(data: bytes | None) -> str | None:
+    try:
+        return None if data is None else data.decode("utf-8", "surrogatepass")
+    except UnicodeDecodeError as error:
+        raise damaged("a key, a name or a message in it is not text") from error
+
+
 def encode_files(files: list[FileChange]) -> Raw:
     return Raw(
         encode(
@@ -162,8 +176,6 @@ def to_receipt(record: ReceiptRecord, undoable: bool) -> Receipt:
         )
         for file in decode(record.files, _FILES)
     )
-    try:
-        key = None if record.key is None else record.key.decode("utf-8", "surrogatepass")
-    except UnicodeDecodeError as error:
-        raise damaged("a key is not text") from error
-    return Receipt(record.id, key, files, moment(record.time_ns), undoable)
+    key, message, author = map(decode_text, (record.key, record.message, record.author))
+    time = moment(record.time_ns)
+    return Receipt(record.id, key, files, time, undoable, message, author, record.reverts)

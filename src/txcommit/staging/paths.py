@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from txcommit.commit.mark import CHECKOUTS
 from txcommit.disk.files import folders_above
@@ -35,6 +35,13 @@ def as_text(path: StrPath) -> str:
     except UnicodeEncodeError:
         raise InvalidPath(f"The system cannot encode the path {text!r}.", paths=[text]) from None
     return text
+
+
+def as_texts(given: StrPath | Iterable[StrPath] | None) -> list[str]:
+    """One path or pattern is not a list of its characters."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return [as_text(each) for each in given]
+    return [] if given is None else [as_text(given)]
 
 
 def check_names_a_file(given: str) -> None:

@@ -1,5 +1,6 @@
 """From staged entries to the fewest independent steps, and to the story that a preview tells."""
 
+from collections.abc import Container
 from contextlib import suppress
 from operator import attrgetter
 
@@ -172,8 +173,11 @@ def _file_changes(
     return [FileChange(path, kind, old, new)]
 
 
-def check_writable(summary: Summary) -> None:
-    """At commit and no sooner, since a later edit may still change the mode."""
+def check_writable(summary: Summary, restored: Container[str] = ()) -> None:
+    """At commit and no sooner, since a later edit may still change the mode.
+
+    `restored` are read-only files that a revert or a rewind puts back as they were.
+    """
     locked = [
         file.path
         for file in summary.files
@@ -183,6 +187,7 @@ def check_writable(summary: Summary) -> None:
         and not (old.mode or 0) & 0o222
         and old.mode == new.mode
         and old.version != new.version
+        and file.path not in restored
     ]
     if locked:
         raise ReadOnlyFile(

@@ -13,7 +13,12 @@ from txcommit.models import ABSENT
 Edit = dict[str, Any]
 Edits = Iterable[Mapping[str, Any]]
 
-_DEFAULTS: dict[str, object] = {"count": 1, "reverse": False, "position_encoding": "utf-16"}
+_DEFAULTS: dict[str, object] = {
+    "count": 1,
+    "reverse": False,
+    "position_encoding": "utf-16",
+    "all_authors": False,
+}
 _PATCH_FIELDS: dict[str, tuple[type, ...]] = {
     "op": (str,),
     "patch": (str, bytes),

@@ -188,6 +188,15 @@ class StagedTree(Resolver):
             mode = self._baseline.fs.kept_mode(mode)
         self.put(located, structs.replace(entry, mode=mode))
 
+    def remake_folder(self, path: str, mode: int) -> None:
+        """A commit changes a folder's mode by putting another in its place, with all in it."""
+        (_, folder), *inside = self._walk(path)
+        if folder.origin is not None:
+            folder = Entry("folder", metadata=self._baseline.metadata(folder.origin))
+        self.overlay.put(path, structs.replace(folder, mode=mode))
+        for inner, entry in inside:
+            self.overlay.put(inner, entry)
+
     def set_executable(self, path: str, executable: bool) -> None:
         located, entry = self.file(path, writing=True, lookup=self.overlay.look)
         if entry.mode is None:

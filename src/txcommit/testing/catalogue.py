@@ -17,6 +17,7 @@ from txcommit.testing.outside import OtherProgram, tree
 from txcommit.testing.promises import users_files
 from txcommit.testing.scenario import ROOT, STATE_DIR, Scenario
 from txcommit.testing.simulated import SimulatedFileSystem
+from txcommit.testing.snapshots import pruning, rewinding, snapshotting
 
 Prepare = Callable[[SimulatedFileSystem], object]
 
@@ -245,6 +246,7 @@ def _commit_elsewhere(fs: SimulatedFileSystem) -> None:
 
 
 _COPIED = _by_another(("copy", ROOT, "/copy"), ("remove", ROOT), ("move", "/copy", ROOT))
+_TWO_SNAPSHOTS = txcommit.HistoryLimits(snapshots=2)
 NFS = _lacking("exchange", "leases", "identity")
 FAT = _lacking("exchange", "hard_links", "ownership")
 _LINKED_SAVE = saving("b", also=["d/b"], prepare=_HARD_LINKED, in_place=["/work/b", "/work/d/b"])
@@ -387,4 +389,10 @@ SCENARIOS: dict[str, Scenario] = {
     "save on windows": saving("a", platform=WINDOWS),
     "empty folder, no key": committing({"op": "mkdir", "path": "d/n"}, key=None),
     "copies": committing(copy("a", "d/a"), copy("d/e", "n"), prepare=_PRIVATE),
+    "first snapshot": snapshotting(),
+    "later snapshot": snapshotting("old"),
+    "snapshot on windows": snapshotting("old", platform=WINDOWS),
+    "snapshot that forgets another": snapshotting("oldest", "old", limits=_TWO_SNAPSHOTS),
+    "pruning": pruning("oldest", "old", "newest", keep=1),
+    "rewind": rewinding(),
 }

@@ -238,6 +238,13 @@ class Examiner:
             known.require(outcome in (None, "pending"), "P7", f"a conflict's outcome is {outcome}")
             return known
         sides = promises.check_settled(recovered, known)
+        if scenario.check:
+            try:
+                scenario.check(fs.after_kill(), known.told == "new")
+            except AssertionError as error:
+                raise Violation("check", str(error), known.story) from None
+            except Exception as error:
+                raise Violation("check", f"it raised {error!r}", known.story) from error
         promises.check_tidy(
             recovered if scenario.workspace == ROOT else tree(fs.disk.cached), known
         )

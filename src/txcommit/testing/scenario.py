@@ -57,6 +57,9 @@ class Scenario:
     """Paths that can only be written in place, and so may be torn until recovery."""
     expected: Callable[[Tree], Tree] | None = None
     """The new tree, given the old. By default, whatever an undisturbed run leaves."""
+    check: Callable[[SimulatedFileSystem, bool], object] | None = None
+    """A promise of your own, which raises `AssertionError` if it is broken. It is given a copy of
+    each machine that has recovered, and whether the action had said that it was done."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.platform, Platform):

@@ -103,6 +103,9 @@ class SimulatedFileSystem(Kernel, OneByOne):
             return inode
         return inode.changed(st_ino=inode.st_ino + self._restarts)
 
+    def boot_id(self) -> str:
+        return ""
+
     def list_folder(self, folder: Handle) -> list[str]:
         # Backwards, because no caller may count on an order.
         return sorted((name for name, _ in self.fstat(folder).entries.values()), reverse=True)

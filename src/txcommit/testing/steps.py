@@ -21,7 +21,7 @@ CHANGES = FILE_CHANGES | FOLDER_CHANGES
 # These do no I/O that can fail, so nothing happens between them that does not happen beside them.
 _NOT_STEPS = frozenset(
     {"close", "unlock", "exists", "check_name", "kept_mode", "side_by_side"}
-    | {"now_ns", "sleep", "token", "handle_limit", "user"}
+    | {"now_ns", "sleep", "token", "handle_limit", "user", "boot_id"}
 )
 # A kernel fills whole pages, so a write that fails stops at the edge of one, or of a sector.
 _SECTOR_BYTES = 512

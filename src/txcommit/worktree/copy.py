@@ -43,7 +43,7 @@ class Placed(msgspec.Struct, array_like=True, gc=False):
 
 class _Index(msgspec.Struct, array_like=True):
     name: bytes
-    booted: float
+    boot_id: str
     paths: bytes
     placed: list[Placed]
 
@@ -92,10 +92,6 @@ def _remove_file(path: str) -> None:
         os.unlink(path)
 
 
-def _booted() -> float:
-    return time.time() - time.monotonic()
-
-
 class Copy:
     """For the holder of its lock."""
 
@@ -131,7 +127,7 @@ class Copy:
             if (
                 is_lean
                 and os.fsdecode(index.name) == self._name
-                and abs(index.booted - _booted()) < 5
+                and index.boot_id == native().boot_id()
             ):
                 self.placed = placed
         remove_all(self.spare if self.placed else self._folder)
@@ -142,7 +138,9 @@ class Copy:
         remove_all(self.spare)
         if self.has_changed:
             paths = os.fsencode("\0".join(self.placed))
-            index = _Index(os.fsencode(self._name), _booted(), paths, list(self.placed.values()))
+            index = _Index(
+                os.fsencode(self._name), native().boot_id(), paths, list(self.placed.values())
+            )
             with open(f"{self._folder}/index", "wb") as file:
                 file.write(msgspec.msgpack.encode(index))
 

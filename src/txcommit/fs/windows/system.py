@@ -367,6 +367,9 @@ class WindowsFileSystem(OneByOne):
     def user(self) -> int:
         return 0  # As in every `Stat` here.
 
+    def boot_id(self) -> str:
+        return str((time.time() - time.monotonic()) // 10)
+
     def now_ns(self) -> int:
         return time.time_ns()
 

@@ -1,0 +1,244 @@
+"""Takes a project's snapshots, and keeps between them what makes the next one quick."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+
+from msgspec import Struct
+
+from txcommit.commit.config import EngineConfig
+from txcommit.commit.location import Location
+from txcommit.commit.mark import HISTORY
+from txcommit.commit.recovery.recover import is_at_rest, make_ready, recover_locked
+from txcommit.disk.files import Closing, read_file, remove_tree, write_parts
+from txcommit.disk.lock import Locked
+from txcommit.disk.stamps import Stamp
+from txcommit.errors import LimitExceeded, RecoveryPending
+from txcommit.history.pruning import Pruning
+from txcommit.history.snapshots import NewContents, SnapshotRecord, Snapshots
+from txcommit.history.store import SNAPSHOTS, History, LockedHistory
+from txcommit.history.trees import Node
+from txcommit.journal.records import seal, unseal
+from txcommit.models import HistoryLimits, Limits, SkipReason
+from txcommit.worktree.recording import Contents, Files, Progress, Recorded, Recording
+from txcommit.worktree.scanner import Scanner
+
+# After this much reading, commits are let in again, and the walk is repeated under the lock.
+_LOCKED_READING_S = 1.0
+# Reading this share of the files anew costs a new process less than saving their stamps would.
+_UNSAVED_SHARE = 0.02
+
+
+class _SavedStamps(Struct, array_like=True):
+    """A power cut can take a file's content and leave its stamp, so they hold for one boot."""
+
+    boot_id: str
+    paths: bytes
+    files: list[tuple[Stamp, Node]]
+
+
+class InMemory:
+    """Contents for a look at the tree that is not kept."""
+
+    def __init__(self, store: Snapshots, max_bytes: int) -> None:
+        self._store = store
+        self._room = max_bytes
+        self._contents: dict[str, bytes] = {}
+
+    def has(self, version: str) -> bool:
+        return version in self._store.places or version in self._contents
+
+    def add(self, version: str, data: bytes) -> None:
+        self._contents[version], self._room = data, self._room - len(data)
+        if self._room < 0:
+            raise too_much()
+
+    def read(self, version: str, path: str) -> bytes:
+        return (
+            self._contents[version]
+            if version in self._contents
+            else self._store.read(version, path)
+        )
+
+
+def too_much() -> LimitExceeded:
+    return LimitExceeded(
+        "What has changed is more than one transaction may hold. Take a snapshot, and rewind to it "
+        "in parts, with paths=."
+    )
+
+
+class Snapshotter:
+    """Of one workspace. Hold `mutex` for each use."""
+
+    def __init__(self, config: EngineConfig, scanner: Scanner, limits: Limits) -> None:
+        self._config = config
+        self._fs = config.fs
+        self._scanner = scanner
+        self._limits = limits
+        self._mutexes: dict[int, threading.RLock] = {}
+        self._start_over("")
+
+    @property
+    def mutex(self) -> threading.RLock:
+        # A forked child must not wait for a thread of its parent.
+        return self._mutexes.setdefault(os.getpid(), threading.RLock())
+
+    def _start_over(self, path: str) -> None:
+        self.store = Snapshots(self._fs, path)
+        self._files: Files | None = None
+        self._unsaved = 0
+        self._folders: tuple[int, dict[str, Recorded]] = 0, {}
+
+    def open(self, location: Location) -> Snapshots:
+        """As it is now. Another project may have taken the path since the last use."""
+        if self.store.path != (path := f"{location.folder}/{HISTORY}/{SNAPSHOTS}"):
+            self._start_over(path)
+        self.store.refresh()
+        return self.store
+
+    def _recording(self, contents: Contents, progress: Progress) -> Recording:
+        if self._files is None:
+            self._files = self._saved_stamps()
+        losses, folders = self._folders
+        folders = folders if losses == self.store.losses else {}
+        most = self._limits.file_bytes
+        return Recording(self._scanner, contents, self._files, folders, most, progress)
+
+    def look(self) -> tuple[Node, InMemory]:
+        """The tree as it is now, with nothing stored."""
+        contents = InMemory(self.store, self._limits.transaction_bytes)
+        return self._recording(contents, lambda *_: None).run(), contents
+
+    def take(
+        self,
+        limits: HistoryLimits,
+        describe: Callable[[Node, int], SnapshotRecord],
+        progress: Progress,
+    ) -> tuple[SnapshotRecord, dict[str, SkipReason]]:
+        """`describe` is given the root, and the sequence of the last commit."""
+        taken = self._attempt(limits, describe, progress, may_unlock=True)
+        taken = taken or self._attempt(limits, describe, progress, may_unlock=False)
+        assert taken is not None
+        return taken
+
+    def _attempt(
+        self,
+        limits: HistoryLimits,
+        describe: Callable[[Node, int], SnapshotRecord],
+        progress: Progress,
+        *,
+        may_unlock: bool,
+    ) -> tuple[SnapshotRecord, dict[str, SkipReason]] | None:
+        """Under the lock, so that it holds no half of a commit. None if it gave the lock up."""
+        config, is_locked = self._config, True
+        with ExitStack() as lock:
+            locked = lock.enter_context(Locked(self._fs, config.root, config.lock_s))
+            location = self._named(locked)
+            store = self.open(location)
+            contents = NewContents(store)
+
+            def watch(files: int, size: int) -> None:
+                nonlocal is_locked
+                progress(files, size)
+                if contents.written_bytes > limits.snapshot_bytes:
+                    raise _over_quota(limits)
+                if may_unlock and recording.seconds_reading > _LOCKED_READING_S:
+                    is_locked = False
+                    lock.close()
+
+            recording, losses = self._recording(contents, watch), store.losses
+            try:
+                root = recording.run()
+                if not is_locked:
+                    contents.write()
+                    return None
+                with LockedHistory(own_history(location), locked) as history:
+                    record = describe(root, history.before_snapshot())
+                locked.check_unmoved([""])
+                contents.write(record)
+            except BaseException as error:
+                # So that the next try resumes. The holder of the lock may have taken a draft away.
+                with suppress(OSError):
+                    contents.write()
+                if is_locked or not isinstance(error, FileNotFoundError):
+                    raise
+                return None
+            finally:
+                self._save_stamps(recording)
+            self._folders = losses, recording.folders
+            with suppress(OSError):  # The snapshot stands, and the next one prunes.
+                self.prune(locked, location, limits, thorough=False)
+        return record, recording.skipped
+
+    def _named(self, locked: Locked) -> Location:
+        config = self._config
+        location = config.locator.locate(locked.root)
+        if not is_at_rest(config, location):
+            with suppress(RecoveryPending):  # Then the tree is recorded as it is.
+                recover_locked(config, locked)
+        if (named := config.locator.name(locked, location)) is not None:
+            return named
+        with make_ready(config, locked) as (location, _):
+            return location
+
+    def prune(
+        self, locked: Locked, location: Location, limits: HistoryLimits, *, thorough: bool
+    ) -> int:
+        fs, store = self._fs, self.store
+        forgotten = Pruning(store, limits, thorough=thorough).run()
+        if forgotten or (thorough and fs.exists(store.path)):
+            records = [pack.record for pack in store.listed()]
+            with LockedHistory(own_history(location), locked) as history:
+                afters = [record.after if record else 0 for record in records]
+                history.drop_forgotten(min(afters, default=history.index.last_sequence))
+            if not records:
+                with Closing(fs, fs.open_path(store.path)) as folder:
+                    remove_tree(fs, folder, self._stamps_name())
+        return forgotten
+
+    def _stamps_name(self) -> str:
+        return f"stamps-{self._fs.user()}"
+
+    def _saved_stamps(self) -> Files:
+        fs = self._fs
+        with (
+            suppress(OSError, RecoveryPending, ValueError),
+            Closing(fs, fs.open_path(self.store.path)) as folder,
+        ):
+            saved = unseal(read_file(fs, folder, self._stamps_name()), _SavedStamps)
+            if saved.boot_id == fs.boot_id():
+                return dict(zip(os.fsdecode(saved.paths).split("\0"), saved.files, strict=True))
+        return {}
+
+    def _save_stamps(self, recording: Recording) -> None:
+        """For other processes. They are only a cache, so they are not synced."""
+        fs, files = self._fs, self._files or {}
+        self._unsaved += recording.files_read
+        if not files or self._unsaved <= len(files) * _UNSAVED_SHARE:
+            return
+        self._unsaved = 0
+        if recording.root is not None:
+            for path in [it for it in files if it[: it.rfind("/") + 1] not in recording.folders]:
+                del files[path]
+        with suppress(OSError, OverflowError), Closing(fs, fs.open_path(self.store.path)) as folder:
+            saved = _SavedStamps(fs.boot_id(), os.fsencode("\0".join(files)), [*files.values()])
+            remove_tree(fs, folder, self._stamps_name())
+            with Closing(fs, fs.create_file(folder, self._stamps_name(), 0o600)) as file:
+                write_parts(fs, file, seal(saved))
+
+
+def own_history(location: Location) -> History:
+    """Not the first release's, which a project reads until its next commit."""
+    history, path = location.history, f"{location.folder}/{HISTORY}"
+    assert history is not None
+    return history if history.path == path else History(history.fs, path, None)
+
+
+def _over_quota(limits: HistoryLimits) -> LimitExceeded:
+    return LimitExceeded(
+        f"This snapshot would take more than the {limits.snapshot_bytes} bytes that all may take "
+        "together. Have git ignore the largest files, or raise snapshot_bytes.",
+        action="ask_user",
+    )
