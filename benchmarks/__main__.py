@@ -6,10 +6,10 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import commits, counts, django_upgrade, growth, interfaces, worktree
+from benchmarks import commits, counts, django_upgrade, growth, interfaces, snapshots, worktree
 
 DOCS = Path(__file__).parents[1] / "docs"
-PARTS = ["commits", "calls", "django", "interfaces", "worktree", "growth"]
+PARTS = ["commits", "calls", "django", "interfaces", "worktree", "snapshots", "growth"]
 
 
 def machine():
@@ -68,6 +68,7 @@ def main():
         "django": lambda: [django_upgrade.measure()],
         "interfaces": lambda: [interfaces.measure()],
         "worktree": worktree.measure,
+        "snapshots": snapshots.measure,
         "growth": growth.measure,
     }
     for part in options.parts or PARTS:

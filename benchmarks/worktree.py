@@ -18,7 +18,7 @@ IGNORED = b"*.py[cod]\n__pycache__/\n*.egg-info\n/build/\n/docs/_build/\nnode_mo
 WORD, EXPRESSION = "get_queryset", r"def get_\w+set\("
 
 
-def _check_in(root, files):
+def check_in(root, files):
     unpack(files | {".gitignore": IGNORED}, root)
     for command in (["init"], ["add", "."], ["-c", "gc.auto=0", "commit", "-m", "first"]):
         git(root, *command)
@@ -30,7 +30,7 @@ def _ripgrep(root, *arguments):
 
 
 def on_django(folder, kind):
-    _check_in(root := folder / "django", files := release(NEW))
+    check_in(root := folder / "django", files := release(NEW))
     table = Table(
         f"Searches and runs on Django {NEW}, on {kind}",
         f"{len(files):,} files in a git checkout. A first call is one on a new `Host`.",

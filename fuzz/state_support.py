@@ -16,7 +16,8 @@ from functools import cache
 import atheris
 import msgspec
 
-with atheris.instrument_imports(include=["txcommit.commit", "txcommit.host", "txcommit.staging"]):
+_WATCHED = ["commit", "history", "host", "staging"]
+with atheris.instrument_imports(include=[f"txcommit.{name}" for name in _WATCHED]):
     import txcommit
 
 from txcommit.journal import records

@@ -87,6 +87,7 @@ def crashed(project):
         ("docs/patches.md", "project/greeting.txt", b"hello\neveryone\n"),
         ("docs/programs.md", "project/app.py", b"import util\nutil.start()\n"),
         ("docs/search.md", "project/app.py", b"import helpers\n"),
+        ("docs/snapshots.md", "project/app.py", b"import util\n"),
         ("docs/promises.md", "project/util.py", b"theirs\n"),
     ],
 )
@@ -114,6 +115,20 @@ def test_the_first_commands_on_the_page_apply_a_patch_and_undo_it(project, page)
     output = run_shell(blocks(page, "sh")[0], project)
     assert output.count("Committed ") == 2
     assert tree_of(project) == OLD | patch
+
+
+def test_the_snapshot_pages_commands_take_an_edit_back(project):
+    assert "+import lib" in run_shell(blocks("docs/snapshots.md", "sh")[0], project)
+    assert tree_of(project) == OLD
+
+
+@pytest.mark.parametrize("answer", ["y", ""])
+def test_the_example_wraps_a_turn_that_fails_half_way(project, answer):
+    agent = ["sh", "-c", "rm util.py; echo new > app.py; exit 1"]
+    command = [sys.executable, TOP / "docs/examples/turns.py", *agent]
+    output = subprocess.check_output(command, cwd=project, input=f"{answer}\n", text=True)
+    assert "modified 'app.py' (+1 -1)\ndeleted 'util.py'" in output
+    assert tree_of(project) == (OLD if answer else {"app.py": b"new\n"})
 
 
 def test_the_recovery_pages_commands_roll_a_crash_back(crashed):

@@ -1,4 +1,4 @@
-"""A progress bar for long work on a terminal, fed by the calls that pass the file-system seam."""
+"""A progress bar for long work on a terminal. A commit's is fed by the calls on the seam."""
 
 import threading
 from collections import Counter
@@ -43,19 +43,24 @@ class _Counting:
 @contextmanager
 def progress(stream: Stream) -> Iterator[FileSystem | None]:
     """The file system to work with. Nothing else may print until the block ends."""
-    if not stream.can_draw:
-        yield None
-        return
-    counting, finished = _Counting(), threading.Event()
-    drawing = threading.Thread(target=_draw, args=(counting, finished), daemon=True)
+    counting = _Counting()
+    with progress_bar(stream, counting.describe):
+        yield cast(FileSystem, counting) if stream.can_draw else None
+
+
+@contextmanager
+def progress_bar(stream: Stream, describe: Callable[[], str]) -> Iterator[None]:
+    finished = threading.Event()
+    drawing = threading.Thread(target=_draw, args=(describe, finished), daemon=True)
     with ExitStack() as stack:
-        drawing.start()
-        stack.callback(drawing.join)
-        stack.callback(finished.set)
-        yield cast(FileSystem, counting)
+        if stream.can_draw:
+            drawing.start()
+            stack.callback(drawing.join)
+            stack.callback(finished.set)
+        yield
 
 
-def _draw(counting: _Counting, finished: threading.Event) -> None:
+def _draw(describe: Callable[[], str], finished: threading.Event) -> None:
     if finished.wait(DELAY_S):
         return
     from rich.console import Console
@@ -71,7 +76,7 @@ def _draw(counting: _Counting, finished: threading.Event) -> None:
         redirect_stdout=False,
         redirect_stderr=False,
     )
-    task = bar.add_task(counting.describe(), total=None)
+    task = bar.add_task(describe(), total=None)
     with suppress(OSError), bar:  # The terminal may go away, and the commit goes on.
         while not finished.wait(_REFRESH_S):
-            bar.update(task, description=counting.describe(), refresh=True)
+            bar.update(task, description=describe(), refresh=True)

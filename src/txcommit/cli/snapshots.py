@@ -14,7 +14,7 @@ from txcommit.cli.invocation import (
     shared_options,
 )
 from txcommit.cli.output import counted, shown
-from txcommit.cli.progress import progress
+from txcommit.cli.progress import progress, progress_bar
 from txcommit.cli.reading import Request
 
 _PATHS_LISTED = 10
@@ -40,8 +40,14 @@ def snapshot(call: Invocation, label: str | None) -> None:
 
     It changes nothing in the folder. What git ignores is left out.
     """
-    with progress(call.err) as fs, call.workspace(fs=fs) as workspace:
-        taken = workspace.snapshot(label)
+    read = "Looking"
+
+    def note(files: int, size: int) -> None:
+        nonlocal read
+        read = f"Read {counted(files, 'file')}, {size / 1e6:,.0f} MB"
+
+    with progress_bar(call.err, lambda: read), call.workspace() as workspace:
+        taken = workspace.snapshot(label, progress=note)
     if call.json:
         call.out.json(taken)
         return
