@@ -16,8 +16,9 @@ from functools import cache
 import atheris
 import msgspec
 
-_WATCHED = ["commit", "history", "host", "staging"]
-with atheris.instrument_imports(include=[f"txcommit.{name}" for name in _WATCHED]):
+with atheris.instrument_imports(
+    include=["txcommit.commit", "txcommit.history", "txcommit.host", "txcommit.staging"]
+):
     import txcommit
 
 from txcommit.journal import records

@@ -164,7 +164,7 @@ def test_a_long_one_lets_commits_and_pruning_in_and_holds_none_by_half(root, lar
 
     def meddle(files, _):
         if files == 20 and not done:
-            done.append(other.apply([{"op": "write", "path": it, "data": "new"} for it in large]))
+            done.append(other.apply([{"op": "write", "path": it, "data": b"new"} for it in large]))
             other.purge_history()
 
     workspace = txcommit.Host([root]).open(root)

@@ -43,3 +43,15 @@ def test_a_programs_changes_are_staged_and_its_copy_is_used_again(root, host, wo
     tx.commit()
     assert tree_of(root) == {".gitignore": TREE[".gitignore"], "d/b.txt": b"2", "d/c.log": b"two"}
     assert host.remove_copies() == 1
+
+
+def test_a_turn_is_rewound_and_later_work_stays(root, workspace):
+    plant(root, TREE)
+    start = workspace.snapshot()
+    (root / "a.txt").unlink()
+    plant(root, {"d/b.txt": b"TWO", "new/file": b""})
+    end = workspace.snapshot()
+    plant(root, later := {"later": b"mine"})
+    workspace.rewind(start.id, end.id).commit()
+    assert (tree_of(root), start.skipped) == (TREE | later, {"d/c.log": "ignored"})
+    assert (workspace.purge_history(), workspace.snapshots()) == (3, [])

@@ -96,6 +96,9 @@ class PosixFileSystem:
         except FileNotFoundError:
             return None
 
+    def stat_each(self, folder: Handle, paths: list[bytes]) -> list[Stat]:
+        return [os.lstat(path, dir_fd=folder) for path in paths]
+
     def fstat(self, handle: Handle) -> Stat:
         return os.fstat(handle)
 

@@ -105,6 +105,9 @@ class FileSystem(Protocol):
     def stat(self, folder: Handle, name: str) -> Stat | None:
         """The entry itself, or None where there is none."""
 
+    def stat_each(self, folder: Handle, paths: list[bytes]) -> list[Stat]:
+        """Only to see that nothing has changed: links above a path's last name may be followed."""
+
     def fstat(self, handle: Handle) -> Stat: ...
 
     def list_folder(self, folder: Handle) -> list[str]: ...

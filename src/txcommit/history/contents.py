@@ -7,6 +7,7 @@ import sys
 from bisect import bisect_right
 from collections.abc import Callable
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -18,6 +19,9 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 BLOCK_BYTES = 1 << 20
 QUICKLY, WELL = -1, 3
@@ -38,8 +42,12 @@ class Table(Struct, array_like=True):
 
 
 class ContentsWriter:
-    def __init__(self, level: int) -> None:
+    """With `aside`, a full block is compressed in a thread while the next one fills."""
+
+    def __init__(self, level: int, *, aside: bool = False) -> None:
         self._level = level
+        self._aside = aside
+        self._compressing: Future[bytes] | None = None
         self.sizes: dict[str, int] = {}
         self._waiting: list[bytes] = []
         self._waiting_bytes = 0
@@ -57,16 +65,29 @@ class ContentsWriter:
             if self._waiting_bytes > BLOCK_BYTES:
                 self._close_block()
 
-    def _close_block(self) -> None:
+    def _close_block(self, *, is_last: bool = False) -> None:
+        if self._compressing is not None:
+            self._keep(self._compressing.result())
+            self._compressing = None
         if self._waiting:
-            block = zstd.compress(b"".join(self._waiting), self._level)
-            self._blocks.append(block)
+            data = b"".join(self._waiting)
+            if self._aside and not is_last:
+                from concurrent.futures import ThreadPoolExecutor
+
+                thread = ThreadPoolExecutor(1)
+                self._compressing = thread.submit(zstd.compress, data, self._level)
+                thread.shutdown(wait=False)
+            else:
+                self._keep(zstd.compress(data, self._level))
             self._counts.append(len(self._waiting))
             self._waiting, self._waiting_bytes = [], 0
-            self.stored_bytes += len(block)
+
+    def _keep(self, block: bytes) -> None:
+        self._blocks.append(block)
+        self.stored_bytes += len(block)
 
     def finish(self) -> tuple[Table, list[bytes]]:
-        self._close_block()
+        self._close_block(is_last=True)
         blocks = list(zip(map(len, self._blocks), self._counts, strict=True))
         return Table(
             bytes.fromhex("".join(self.sizes)), [*self.sizes.values()], blocks

@@ -83,8 +83,6 @@ class Snapshots:
         self.path = path
         self.packs: dict[str, Pack] = {}
         self.places: dict[str, tuple[Pack, int]] = {}
-        self.losses = 0
-        """Goes up whenever a content may have gone."""
         self._blocks: OrderedDict[tuple[Pack, int], bytes] = OrderedDict()
         self._is_reachable = False
 
@@ -92,6 +90,10 @@ class Snapshots:
         """Oldest first."""
         found = (pack for pack in self.packs.values() if pack.is_snapshot)
         return sorted(found, key=lambda pack: (pack.sequence, pack.id))
+
+    def census(self) -> dict[str, int]:
+        """How many sound contents each pack has. While no entry changes or goes, none is lost."""
+        return {pack.id: len(pack.sound) for pack in self.packs.values()}
 
     def refresh(self) -> None:
         # A listing can miss a name that is being changed.
@@ -122,7 +124,7 @@ class Snapshots:
                         new.append(pack)
                     pack.name, packs[pack.id] = found[0], pack
         if len(packs) - len(new) < len(self.packs):
-            self.losses, self.places, new = self.losses + 1, {}, list(packs.values())
+            self.places, new = {}, list(packs.values())
             self._blocks.clear()
         self.packs = packs
         for pack in new:
@@ -197,8 +199,8 @@ class Snapshots:
         with suppress(OSError), self._opened(pack, write=True) as file:
             self.fs.set_mtime(file, self.fs.now_ns())
 
-    def write(self, contents: ContentsWriter, record: SnapshotRecord | None = None) -> int:
-        """Returns the pack's size. With a record it is a snapshot, for the holder of the lock."""
+    def write(self, contents: ContentsWriter, record: SnapshotRecord | None = None) -> Pack:
+        """With a record it is a snapshot, which only the holder of the lock may write."""
         fs, (table, blocks) = self.fs, contents.finish()
         parts, pack_id = (
             [framed(record), framed(table), *blocks],
@@ -222,7 +224,7 @@ class Snapshots:
             if record is not None:
                 barrier(fs, Barrier.SNAPSHOT_NAME, [fs.open_folder(folder, ".")])
                 self._is_reachable = True
-        return size
+        return Pack(sequence, pack_id, size, name)
 
     def _way_to_contents(self, folder: Handle) -> Iterator[Handle]:
         """Whoever named the other packs, or made the folder, may have died before syncing."""
@@ -251,9 +253,11 @@ class NewContents:
 
     def __init__(self, store: Snapshots) -> None:
         self._store = store
-        self._contents = ContentsWriter(WELL)
+        self._contents = ContentsWriter(WELL, aside=True)
         self._written: set[str] = set()
         self.written_bytes = 0
+        self.census = store.census()
+        """Of the packs that `has` counts on."""
 
     def has(self, version: str) -> bool:
         return (
@@ -268,7 +272,9 @@ class NewContents:
             self.write()
 
     def write(self, record: SnapshotRecord | None = None) -> None:
-        contents, self._contents = self._contents, ContentsWriter(WELL)
+        contents, self._contents = self._contents, ContentsWriter(WELL, aside=True)
         if record is not None or contents.sizes:
-            self.written_bytes += self._store.write(contents, record)
+            pack = self._store.write(contents, record)
+            self.written_bytes += pack.size
+            self.census[pack.id] = len(contents.sizes)
             self._written.update(contents.sizes)

@@ -49,6 +49,10 @@ def encode_tree(nodes: Iterable[Node]) -> bytes:
     return encode(sorted(nodes, key=lambda node: node.name))
 
 
+def decode_nodes(data: bytes) -> list[Node]:
+    return decode(data, _NODES)
+
+
 class Trees:
     """Reads folders by their versions. `read` is also told the path, to name it if it fails."""
 
@@ -63,7 +67,7 @@ class Trees:
         if path.count("/") > _DEEPEST:
             raise damaged("its folders are too deep")
         if node.version not in self._decoded:
-            nodes = decode(self.read(node.version, path), _NODES)
+            nodes = decode_nodes(self.read(node.version, path))
             self._decoded[node.version] = {os.fsdecode(each.name): each for each in nodes}
         return self._decoded[node.version]
 

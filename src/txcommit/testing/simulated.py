@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable
 from itertools import islice
 
 from txcommit.fs.bulk import OneByOne
-from txcommit.fs.protocol import Handle, Metadata, Volume, Work
+from txcommit.fs.protocol import Handle, Metadata, Stat, Volume, Work
 from txcommit.testing.disk import ROOT, Inode
 from txcommit.testing.kernel import READ, WRITE, Kernel
 from txcommit.testing.machine import DEFAULT_ACL, USER, fold, refusal
@@ -94,6 +94,17 @@ class SimulatedFileSystem(Kernel, OneByOne):
     def stat(self, folder: Handle, name: str) -> Inode | None:
         serial = self.find(self.serial(folder), name)
         return None if serial is None else self._numbered(self.disk.cached[serial])
+
+    def stat_each(self, folder: Handle, paths: list[bytes]) -> list[Stat]:
+        found: list[Stat] = []
+        for path in paths:
+            serial = self.serial(folder)
+            for name in os.fsdecode(path).split("/"):
+                if (inner := self.find(serial, name)) is None:
+                    raise refusal(errno.ENOENT)
+                serial = inner
+            found.append(self._numbered(self.disk.cached[serial]))
+        return found
 
     def fstat(self, handle: Handle) -> Inode:
         return self._numbered(self._inode(handle))

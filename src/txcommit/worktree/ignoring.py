@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
+from txcommit.plan import version_of
 from txcommit.worktree import wildcards
 from txcommit.worktree.repository import Repository
 
@@ -53,6 +54,7 @@ class IgnoreFile:
     def __init__(self, data: bytes, start: int, folds: bool) -> None:
         self.folds = folds
         self.start = start
+        self.source = start, folds, version_of(data)
         self._rules: list[_Rule] = []
         flags = re.DOTALL | re.ASCII | (re.IGNORECASE if folds else 0)
         for line in reversed(data.removeprefix(codecs.BOM_UTF8).decode("latin-1").split("\n")):
@@ -94,6 +96,12 @@ class Ignores(NamedTuple):
     def with_file(self, prefix: str, data: bytes) -> "Ignores":
         folds = self.repository is not None and self.repository.folds_case
         return self._replace(files=(IgnoreFile(data, len(prefix), folds), *self.files))
+
+    def fingerprint(self) -> str:
+        """The same, in any process, only while these rules sort all names in the same way."""
+        repository = self.repository and (self.repository.git_dir, self.repository.stamps)
+        sources = [file.source for file in self.files], repository, self.start, self.everything
+        return version_of(ascii(sources).encode())
 
     def may_match(self, names: str) -> bool:
         """Quickly, for names between slashes. Most folders are let through by this alone."""

@@ -32,7 +32,7 @@ class Repository:
         self.top = top
         self.git_dir = git_dir
         self.common = common_folder(fs, git_dir)
-        self._stamps = self._stamps_now()
+        self.stamps = self._stamps_now()
         keys = r"^core\.(excludesfile|ignorecase)$"
         lines = self._ask("config", "-z", "--get-regexp", keys, ok=(0, 1)).split("\0")
         settings = {key: value for key, _, value in (line.partition("\n") for line in lines)}
@@ -58,7 +58,7 @@ class Repository:
         return None
 
     def _holds(self) -> bool:
-        return self._stamps == self._stamps_now() and self.excludes == self._excludes_now()
+        return self.stamps == self._stamps_now() and self.excludes == self._excludes_now()
 
     def _stamps_now(self) -> list[object]:
         fs, stamps = self._fs, list[object](map(os.environ.get, _VARIABLES))
@@ -66,7 +66,7 @@ class Repository:
         for path in (f"{self.git_dir}/index", f"{self.common}/config", own, _users_file("config")):
             with suppress(PermissionError):
                 if stat := stat_path(fs, fs.resolve(path)):
-                    stamps.append(stamp_of(stat) if is_settled(stat, fs.now_ns()) else object())
+                    stamps.append(stamp_of(stat) if is_settled(stat, fs.now_ns()) else fs.token())
         return stamps
 
     def _excludes_now(self) -> list[bytes]:

@@ -5,37 +5,26 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from msgspec import Struct
-
 from txcommit.commit.config import EngineConfig
 from txcommit.commit.location import Location
 from txcommit.commit.mark import HISTORY
 from txcommit.commit.recovery.recover import is_at_rest, make_ready, recover_locked
-from txcommit.disk.files import Closing, read_file, remove_tree, write_parts
 from txcommit.disk.lock import Locked
-from txcommit.disk.stamps import Stamp
 from txcommit.errors import LimitExceeded, RecoveryPending
 from txcommit.history.pruning import Pruning
 from txcommit.history.snapshots import NewContents, SnapshotRecord, Snapshots
 from txcommit.history.store import SNAPSHOTS, History, LockedHistory
 from txcommit.history.trees import Node
-from txcommit.journal.records import seal, unseal
 from txcommit.models import HistoryLimits, Limits, SkipReason
-from txcommit.worktree.recording import Contents, Files, Progress, Recorded, Recording
+from txcommit.worktree import known_tree
+from txcommit.worktree.known_tree import KnownTree, unstored
+from txcommit.worktree.recording import Contents, Progress, Recording
 from txcommit.worktree.scanner import Scanner
 
 # After this much reading, commits are let in again, and the walk is repeated under the lock.
 _LOCKED_READING_S = 1.0
-# Reading this share of the files anew costs a new process less than saving their stamps would.
+# Looking at this share of the tree anew costs a new process less than saving what is known would.
 _UNSAVED_SHARE = 0.02
-
-
-class _SavedStamps(Struct, array_like=True):
-    """A power cut can take a file's content and leave its stamp, so they hold for one boot."""
-
-    boot_id: str
-    paths: bytes
-    files: list[tuple[Stamp, Node]]
 
 
 class InMemory:
@@ -87,9 +76,8 @@ class Snapshotter:
 
     def _start_over(self, path: str) -> None:
         self.store = Snapshots(self._fs, path)
-        self._files: Files | None = None
+        self._known: KnownTree | None = None
         self._unsaved = 0
-        self._folders: tuple[int, dict[str, Recorded]] = 0, {}
 
     def open(self, location: Location) -> Snapshots:
         """As it is now. Another project may have taken the path since the last use."""
@@ -99,12 +87,19 @@ class Snapshotter:
         return self.store
 
     def _recording(self, contents: Contents, progress: Progress) -> Recording:
-        if self._files is None:
-            self._files = self._saved_stamps()
-        losses, folders = self._folders
-        folders = folders if losses == self.store.losses else {}
         most = self._limits.file_bytes
-        return Recording(self._scanner, contents, self._files, folders, most, progress)
+        known = self._known = self._known or known_tree.load(self._fs, self.store.path, most)
+        is_stored = known.packs.items() <= self.store.census().items()
+        folders = known.folders if is_stored else unstored(known.folders)
+        return Recording(self._scanner, contents, folders, most, progress)
+
+    def _remember(self, recording: Recording, contents: NewContents, *, is_whole: bool) -> None:
+        folders = recording.folders if is_whole else unstored(recording.folders)
+        self._known = KnownTree(folders, contents.census)
+        self._unsaved += recording.work
+        if self._unsaved > sum([len(it.paths) for it in folders.values()]) * _UNSAVED_SHARE:
+            known_tree.save(self._fs, self.store.path, self._limits.file_bytes, self._known)
+            self._unsaved = 0
 
     def look(self) -> tuple[Node, InMemory]:
         """The tree as it is now, with nothing stored."""
@@ -148,16 +143,18 @@ class Snapshotter:
                     is_locked = False
                     lock.close()
 
-            recording, losses = self._recording(contents, watch), store.losses
+            recording, is_whole = self._recording(contents, watch), False
             try:
                 root = recording.run()
                 if not is_locked:
                     contents.write()
+                    is_whole = True
                     return None
                 with LockedHistory(own_history(location), locked) as history:
                     record = describe(root, history.before_snapshot())
                 locked.check_unmoved([""])
                 contents.write(record)
+                is_whole = True
             except BaseException as error:
                 # So that the next try resumes. The holder of the lock may have taken a draft away.
                 with suppress(OSError):
@@ -166,11 +163,10 @@ class Snapshotter:
                     raise
                 return None
             finally:
-                self._save_stamps(recording)
-            self._folders = losses, recording.folders
+                self._remember(recording, contents, is_whole=is_whole)
             with suppress(OSError):  # The snapshot stands, and the next one prunes.
                 self.prune(locked, location, limits, thorough=False)
-        return record, recording.skipped
+        return record, recording.skipped()
 
     def _named(self, locked: Locked) -> Location:
         config = self._config
@@ -194,39 +190,8 @@ class Snapshotter:
                 afters = [record.after if record else 0 for record in records]
                 history.drop_forgotten(min(afters, default=history.index.last_sequence))
             if not records:
-                with Closing(fs, fs.open_path(store.path)) as folder:
-                    remove_tree(fs, folder, self._stamps_name())
+                known_tree.remove(fs, store.path)
         return forgotten
-
-    def _stamps_name(self) -> str:
-        return f"stamps-{self._fs.user()}"
-
-    def _saved_stamps(self) -> Files:
-        fs = self._fs
-        with (
-            suppress(OSError, RecoveryPending, ValueError),
-            Closing(fs, fs.open_path(self.store.path)) as folder,
-        ):
-            saved = unseal(read_file(fs, folder, self._stamps_name()), _SavedStamps)
-            if saved.boot_id == fs.boot_id():
-                return dict(zip(os.fsdecode(saved.paths).split("\0"), saved.files, strict=True))
-        return {}
-
-    def _save_stamps(self, recording: Recording) -> None:
-        """For other processes. They are only a cache, so they are not synced."""
-        fs, files = self._fs, self._files or {}
-        self._unsaved += recording.files_read
-        if not files or self._unsaved <= len(files) * _UNSAVED_SHARE:
-            return
-        self._unsaved = 0
-        if recording.root is not None:
-            for path in [it for it in files if it[: it.rfind("/") + 1] not in recording.folders]:
-                del files[path]
-        with suppress(OSError, OverflowError), Closing(fs, fs.open_path(self.store.path)) as folder:
-            saved = _SavedStamps(fs.boot_id(), os.fsencode("\0".join(files)), [*files.values()])
-            remove_tree(fs, folder, self._stamps_name())
-            with Closing(fs, fs.create_file(folder, self._stamps_name(), 0o600)) as file:
-                write_parts(fs, file, seal(saved))
 
 
 def own_history(location: Location) -> History:

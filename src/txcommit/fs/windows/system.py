@@ -157,6 +157,9 @@ class WindowsFileSystem(OneByOne):
     def stat(self, folder: Handle, name: str) -> Stat | None:
         return status.status_of(folder) if name == "." else entries.look(folder, name)
 
+    def stat_each(self, folder: Handle, paths: list[bytes]) -> list[Stat]:
+        raise OSError(errno.ENOTSUP, "No stamp shows every change here")
+
     def fstat(self, handle: Handle) -> Stat:
         return status.status_of(handle)
 
