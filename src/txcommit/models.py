@@ -243,6 +243,8 @@ class Preview:
     """Set where an approver is asked to let these run on the change, and not to commit it."""
     undoable: bool = True
     """False where the history is off, or too small to keep this commit."""
+    skipped: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """For a rewind or `changes`: the paths that may have changed and are left out, with why."""
 
     @cached_property
     def diff_bytes(self) -> bytes:

@@ -24,7 +24,7 @@ def test_the_log_is_one_timeline_in_which_text_stays_text(cli, saved, monkeypatc
     write(cli, saved, "1", "-m", "Why\x1b[2J\nand more", "--author", "person")
     cli("snapshot")
     entries = cli("log", "--json").json
-    assert [(it["type"], it["author"]) for it in entries] == [
+    assert [(it.get("type", "commit"), it["author"]) for it in entries] == [
         ("snapshot", "agent"),
         ("commit", "person"),
         ("snapshot", "agent"),

@@ -163,3 +163,26 @@ def test_a_commits_contents_are_compressed_and_held_once(root, state, workspace)
     workspace.apply([{"op": "create", "path": str(n), "data": data} for n in range(99)])
     (pack,) = state.glob("projects/*/history/*.pack")
     assert pack.stat().st_size < len(data) / 2
+
+
+@pytest.mark.parametrize("pack_bytes", [1, 1 << 20])
+def test_no_retry_gets_a_snapshot_past_the_quota(root, state, monkeypatch, pack_bytes):
+    monkeypatch.setattr("txcommit.history.snapshots.PACK_BYTES", pack_bytes)
+    monkeypatch.setattr("txcommit.history.contents.BLOCK_BYTES", 1000)
+    limits = txcommit.HistoryLimits(snapshot_bytes=30_000)
+    workspace = txcommit.Host([root], history=limits).open(root)
+    small = workspace.snapshot()
+    plant(root, {str(number): os.urandom(10_000) for number in range(5)})
+    for _ in range(3):
+        with pytest.raises(txcommit.LimitExceeded):
+            workspace.snapshot()
+    assert (workspace.snapshots(), len(packs(state))) == ([small], 1)
+
+
+def test_pruning_keeps_a_snapshot_that_only_just_fits(root):
+    limits = txcommit.HistoryLimits(snapshot_bytes=100_000)
+    workspace = txcommit.Host([root], history=limits).open(root)
+    for name, size in (("a", 30_000), ("a", 85_000)):
+        plant(root, {name: os.urandom(size)})
+        latest = workspace.snapshot()
+    assert (workspace.prune_history(), workspace.snapshots()) == (1, [latest])

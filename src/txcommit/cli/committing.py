@@ -84,8 +84,10 @@ def commit(call: Invocation, request: Request, key: str | None = None) -> None:
         call.workspace(fs=fs) as workspace,
         _in_the_users_terms(request),
     ):
-        receipt = _commit(call, workspace, request, key)
+        transaction = workspace.begin()
+        receipt = _commit(call, workspace, transaction, request, key)
     call.has_acted = True
+    reports.list_skipped(call.err, transaction.skipped)
     if call.json:
         call.out.json(receipt)
     elif key is not None and receipt.time.timestamp() < started:
@@ -103,8 +105,13 @@ def commit(call: Invocation, request: Request, key: str | None = None) -> None:
         )
 
 
-def _commit(call: Invocation, workspace: Workspace, request: Request, key: str | None) -> Receipt:
-    transaction = workspace.begin()
+def _commit(
+    call: Invocation,
+    workspace: Workspace,
+    transaction: Transaction,
+    request: Request,
+    key: str | None,
+) -> Receipt:
     try:
         with _stoppable():
             if key is not None:
@@ -179,6 +186,6 @@ def _summarise(
     stream.line(f"Would change {reports.tally(preview.files)}. Nothing was written.")
     if not with_diff:
         reports.list_files(stream, preview.files)
-    reports.list_folders(stream, preview)
+    reports.list_unshown(stream, preview, with_diff=with_diff)
     if not preview.undoable:
         stream.line("It is too large for the history, so it could not be undone.")

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 
 import click
 
@@ -16,11 +17,13 @@ from txcommit.cli.invocation import (
     examples,
     message_option,
     shared_options,
+    starts_one,
 )
 from txcommit.cli.output import counted, public_fields
 from txcommit.cli.reading import Request
 
 _FILES_IN_LOG = 5
+_ANY = sys.maxsize
 _SIZE = r"(\d{1,20}(?:\.\d+)?) ?(?:([kmgt])i?)?b?"
 
 
@@ -32,6 +35,14 @@ def _no_history(call: Invocation, workspace: Workspace) -> str:
 
 def _find(call: Invocation, workspace: Workspace, prefix: str | None) -> Receipt:
     receipts = {receipt.id: receipt for receipt in workspace.history()}
+    if (
+        prefix
+        and not starts_one(prefix, receipts.values())
+        and starts_one(prefix, workspace.snapshots())
+    ):
+        raise NotFound(
+            f"{prefix!r} is a snapshot. 'txcommit diff' and 'txcommit rewind' take those."
+        )
     if not receipts:
         raise NotFound(_no_history(call, workspace))
     ids = list(receipts)
@@ -60,7 +71,7 @@ def log(call: Invocation, most: int | None) -> None:
 
 
 def _typed(entry: Receipt | Snapshot) -> dict[str, object]:
-    return {"type": "snapshot" if isinstance(entry, Snapshot) else "commit"} | public_fields(entry)
+    return ({"type": "snapshot"} if isinstance(entry, Snapshot) else {}) | public_fields(entry)
 
 
 @click.command(epilog=examples("txcommit show 3f2a"))
@@ -166,16 +177,16 @@ def gc(call: Invocation, keep: int | None, max_size: int | None, purge: bool) ->
     if keep is not None or max_size is not None:
         if purge:
             raise UsageError("--all keeps nothing, so it goes with neither --keep nor --max-size.")
-        limits = HistoryLimits(*(sys.maxsize if n is None else n for n in (keep, max_size) * 2))
+        limits = HistoryLimits(*(_ANY if n is None else n for n in (keep, max_size) * 2))
     with call.host() as host:
         workspace = host.open(call.folder)
         copies = host.remove_copies()
-        before = len(workspace.snapshots())
-        forgotten = workspace.purge_history() if purge else workspace.prune_history(limits)
+        # The commits first, so that the two are counted apart.
+        limits = HistoryLimits(0, 0, 0, 0) if purge else limits or HistoryLimits()
+        forgotten = workspace.prune_history(replace(limits, snapshots=_ANY, snapshot_bytes=_ANY))
+        snapshots = workspace.purge_history() if purge else workspace.prune_history(limits)
         call.has_acted = True
         kept, projects = len(workspace.history()), host.forget_missing_projects()
-        snapshots = before - len(workspace.snapshots())
-        forgotten -= snapshots
     if call.json:
         call.out.json(
             {

@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
-from txcommit import Host, NotAFile, NotFound, Workspace, is_workspace
+from txcommit import Host, NotAFile, NotFound, Receipt, Snapshot, Workspace, is_workspace
 from txcommit.cli.exits import UsageError
 from txcommit.cli.output import Stream
 
@@ -87,6 +87,10 @@ def shared_options(function: _Function) -> _Function:
 def examples(*lines: str) -> str:
     """An epilog that click does not wrap."""
     return "\n  ".join(["\b\nExamples:" if len(lines) > 1 else "\b\nExample:", *lines])
+
+
+def starts_one(prefix: str, entries: Iterable[Receipt | Snapshot]) -> bool:
+    return any(entry.id.startswith(prefix.lower()) for entry in entries)
 
 
 def by_prefix(prefix: str, ids: Sequence[str], noun: str, listed_by: str) -> str:

@@ -1,12 +1,13 @@
 """Previews and receipts, for a person or as JSON."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from txcommit import CommittedFile, Preview, PreviewFile, Receipt, Snapshot
 from txcommit.cli.output import Stream, counted, public_fields, shown
 
 _FILES_LISTED = 20
+_SKIPPED_LISTED = 20
 _COLOURS = {"created": "green", "deleted": "red"}
 
 
@@ -42,6 +43,23 @@ def list_folders(stream: Stream, preview: Preview) -> None:
         for path in paths:
             if path not in implied:
                 stream.line(f"  {kind:<12}  {shown(path + '/')}", fg=_COLOURS[kind])
+
+
+def list_unshown(stream: Stream, preview: Preview, *, with_diff: bool = True) -> None:
+    """What a diff, or a list of the files, does not show."""
+    for file in preview.files if with_diff else ():
+        old, new = file.old_mode, file.new_mode
+        if old is not None and new is not None and (old ^ new) & ~0o111:
+            stream.line(f"  {f'{old:o} to {new:o}':<12}  {shown(file.path)}")
+    list_folders(stream, preview)
+    list_skipped(stream, preview.skipped)
+
+
+def list_skipped(stream: Stream, skipped: Mapping[str, str]) -> None:
+    for path in list(skipped)[:_SKIPPED_LISTED]:
+        stream.line(f"Skipped: {shown(path)} {skipped[path]}.")
+    if len(skipped) > _SKIPPED_LISTED:
+        stream.line(f"Skipped {counted(len(skipped) - _SKIPPED_LISTED, 'other path')}.")
 
 
 def _when_and_who(entry: Receipt | Snapshot) -> str:

@@ -12,16 +12,21 @@ from txcommit.cli.invocation import (
     examples,
     message_option,
     shared_options,
+    starts_one,
 )
 from txcommit.cli.output import counted, shown
 from txcommit.cli.progress import progress, progress_bar
 from txcommit.cli.reading import Request
+from txcommit.cli.recovery import refuse_if_unfinished
 
 _PATHS_LISTED = 10
 
 
 def _find(workspace: Workspace, since: str | None, until: str | None) -> tuple[str, str | None]:
-    ids = [snapshot.id for snapshot in workspace.snapshots()]
+    snapshots = workspace.snapshots()
+    ids = [snapshot.id for snapshot in snapshots]
+    if since and not starts_one(since, snapshots) and starts_one(since, workspace.history()):
+        raise NotFound(f"{since!r} is a commit. 'txcommit show' and 'txcommit undo' take those.")
     if not ids:
         raise NotFound(
             f"There is no snapshot of {workspace.root!r}. 'txcommit snapshot' takes one."
@@ -70,13 +75,14 @@ def diff(call: Invocation, since: str | None, until: str | None) -> None:
     ID is a snapshot's id, or enough of its start to be unique. The default is the latest. With a
     second id, UNTIL, it prints what changed between the two.
     """
+    refuse_if_unfinished(call)
     with progress(call.err) as fs, call.workspace(fs=fs, read_only=True) as workspace:
         preview = workspace.changes(*_find(workspace, since, until))
     if call.json:
         call.out.json(reports.preview_as_data(preview, with_diff=True))
         return
     call.out.diff(preview.diff_bytes)
-    reports.list_folders(call.err, preview)
+    reports.list_unshown(call.err, preview)
 
 
 @click.command(epilog=examples("txcommit rewind --dry-run 3f2a", "txcommit rewind 3f2a --path src"))

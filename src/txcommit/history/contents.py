@@ -6,6 +6,8 @@ Many small files share a block, which compresses far better than each alone.
 import sys
 from bisect import bisect_right
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -41,6 +43,18 @@ class Table(Struct, array_like=True):
             raise ValueError("its table does not add up")
 
 
+def _in_a_thread(work: Callable[[], bytes]) -> "Future[bytes] | None":
+    """None where no thread can start, as while Python exits."""
+    with suppress(RuntimeError):
+        from concurrent.futures import ThreadPoolExecutor
+
+        thread = ThreadPoolExecutor(1)
+        future = thread.submit(work)
+        thread.shutdown(wait=False)
+        return future
+    return None
+
+
 class ContentsWriter:
     """With `aside`, a full block is compressed in a thread while the next one fills."""
 
@@ -72,12 +86,8 @@ class ContentsWriter:
         if self._waiting:
             data = b"".join(self._waiting)
             if self._aside and not is_last:
-                from concurrent.futures import ThreadPoolExecutor
-
-                thread = ThreadPoolExecutor(1)
-                self._compressing = thread.submit(zstd.compress, data, self._level)
-                thread.shutdown(wait=False)
-            else:
+                self._compressing = _in_a_thread(partial(zstd.compress, data, self._level))
+            if self._compressing is None:
                 self._keep(zstd.compress(data, self._level))
             self._counts.append(len(self._waiting))
             self._waiting, self._waiting_bytes = [], 0

@@ -11,7 +11,7 @@ from txcommit.disk.files import Closing
 from txcommit.errors import RecoveryCorrupt
 from txcommit.fs import Handle
 from txcommit.history.snapshots import DRAFT, PACK_BYTES, NewContents, Pack, Snapshots
-from txcommit.history.trees import SKIPPED, Trees
+from txcommit.history.trees import SKIPPED, decode_nodes
 from txcommit.models import HistoryLimits
 
 ALWAYS_KEPT = 2
@@ -22,7 +22,7 @@ _HEADROOM = 0.8
 
 
 class Pruning:
-    """`thorough`: free every byte that is not needed, and keep no snapshot beyond the limits."""
+    """`thorough`: keep no snapshot beyond the limits, not even the newest."""
 
     def __init__(self, store: Snapshots, limits: HistoryLimits, *, thorough: bool) -> None:
         self._store = store
@@ -30,39 +30,39 @@ class Pruning:
         self._limits = limits
         self._thorough = thorough
         self._needed: set[str] = set()
-        self._trees = Trees(store.read)
 
-    def run(self) -> int:
-        """Returns how many snapshots were forgotten."""
+    def run(self, *, eagerly: bool) -> int:
+        """Returns how many were forgotten. `eagerly`: free every byte that is not needed."""
         store, limits = self._store, self._limits
         store.refresh()
         listed = store.listed()[::-1]
         kept = listed[: max(limits.snapshots, 0)]
         is_over = sum([pack.size for pack in store.packs.values()]) > limits.snapshot_bytes
+        eagerly |= is_over
         forgotten = [pack for pack in store.packs.values() if pack.record and not pack.is_snapshot]
-        sweeps = self._thorough or is_over or len(forgotten) >= _FORGOTTEN_BEFORE_A_SWEEP
+        sweeps = eagerly or len(forgotten) >= _FORGOTTEN_BEFORE_A_SWEEP
         # What a later release's snapshot needs cannot be known.
         sweeps &= not any(pack.is_newer for pack in kept)
         if sweeps:
             kept = self._mark(kept, is_over)
-        with (
-            suppress(FileNotFoundError),
-            Closing(self._fs, self._fs.open_path(store.path)) as folder,
-        ):
+        if not self._fs.exists(store.path):
+            return 0
+        with Closing(self._fs, self._fs.open_path(store.path)) as folder:
             for pack in listed[len(kept) :]:
                 name = pack.name.removesuffix("snapshot") + "contents"
                 self._fs.replace(folder, pack.name, folder, name)
                 pack.name = name
             for name in self._fs.list_folder(folder):
                 if name.endswith(DRAFT):
-                    self._fs.remove(folder, name)
+                    with suppress(FileNotFoundError):  # Its writer needs no lock to name it.
+                        self._fs.remove(folder, name)
             if sweeps:
-                self._sweep(folder, eagerly=self._thorough or is_over)
+                self._sweep(folder, eagerly=eagerly)
         return len(listed) - len(kept)
 
     def _mark(self, packs: list[Pack], is_over: bool) -> list[Pack]:
         """Returns those that fit the quota, from the newest."""
-        room = self._limits.snapshot_bytes * (_HEADROOM if is_over else 1)
+        room = self._limits.snapshot_bytes * (_HEADROOM if is_over and not self._thorough else 1)
         for number, pack in enumerate(packs):
             more = self._more_needed_by(pack)
             places = (self._store.places.get(version) for version in more)
@@ -81,8 +81,9 @@ class Pruning:
             key = node.version + "/" * (node.kind == "folder")
             if node.kind not in SKIPPED and key not in self._needed and key not in more:
                 more.update((key, node.version))
-                with suppress(RecoveryCorrupt):  # Nothing under it can be reached any more.
-                    pending += self._trees.inside(node, "").values()
+                if node.kind == "folder":
+                    with suppress(RecoveryCorrupt):  # Nothing under it can be reached any more.
+                        pending += decode_nodes(self._store.read(node.version, ""))
         return more - self._needed
 
     def _sweep(self, folder: Handle, *, eagerly: bool) -> None:

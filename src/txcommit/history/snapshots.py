@@ -18,13 +18,14 @@ from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
+from math import inf
 
 from msgspec import Struct
 
 from txcommit.disk.ancestors import private_ancestors
 from txcommit.disk.barrier import Barrier, barrier
 from txcommit.disk.files import Closing, open_private_path, write_parts
-from txcommit.errors import RecoveryCorrupt, RecoveryVersionUnsupported
+from txcommit.errors import LimitExceeded, RecoveryCorrupt, RecoveryVersionUnsupported
 from txcommit.fs import FileSystem, Handle
 from txcommit.history.contents import BLOCK_BYTES, WELL, ContentsReader, ContentsWriter, Table
 from txcommit.history.packs import RecordReader, framed
@@ -49,6 +50,8 @@ class SnapshotRecord(Struct):
     author: bytes | None = None
     head: bytes | None = None
     """Git's branch, or its commit where HEAD is detached. None outside a checkout."""
+    authors: list[str] = []
+    """The hashes of those who have committed since the snapshot before."""
 
 
 class Pack(Struct, eq=False):
@@ -199,13 +202,10 @@ class Snapshots:
         with suppress(OSError), self._opened(pack, write=True) as file:
             self.fs.set_mtime(file, self.fs.now_ns())
 
-    def write(self, contents: ContentsWriter, record: SnapshotRecord | None = None) -> Pack:
+    def write(self, table: Table, blocks: list[bytes], record: SnapshotRecord | None) -> Pack:
         """With a record it is a snapshot, which only the holder of the lock may write."""
-        fs, (table, blocks) = self.fs, contents.finish()
-        parts, pack_id = (
-            [framed(record), framed(table), *blocks],
-            record.id if record else fs.token(),
-        )
+        fs, parts = self.fs, [framed(record), framed(table), *blocks]
+        pack_id = record.id if record else fs.token()
         sequence = max([fs.now_ns(), *(pack.sequence + 1 for pack in self.packs.values())])
         size, draft = sum(map(len, parts)), pack_id + DRAFT
         name = f"{sequence}-{pack_id}-{size}-{fs.user()}.{'snapshot' if record else 'contents'}"
@@ -251,11 +251,11 @@ def _sound_places(contents: ContentsReader, reader: RecordReader) -> Iterator[in
 class NewContents:
     """Takes what the store lacks, and writes a pack whenever it has enough for one."""
 
-    def __init__(self, store: Snapshots) -> None:
+    def __init__(self, store: Snapshots, room_bytes: float = inf) -> None:
         self._store = store
+        self.room_bytes = room_bytes
         self._contents = ContentsWriter(WELL, aside=True)
         self._written: set[str] = set()
-        self.written_bytes = 0
         self.census = store.census()
         """Of the packs that `has` counts on."""
 
@@ -274,7 +274,14 @@ class NewContents:
     def write(self, record: SnapshotRecord | None = None) -> None:
         contents, self._contents = self._contents, ContentsWriter(WELL, aside=True)
         if record is not None or contents.sizes:
-            pack = self._store.write(contents, record)
-            self.written_bytes += pack.size
+            table, blocks = contents.finish()
+            self.room_bytes -= contents.stored_bytes
+            if self.room_bytes < 0:
+                raise LimitExceeded(
+                    "This snapshot alone would take more space than all may take together. Have "
+                    "git ignore the largest files, or raise snapshot_bytes.",
+                    action="ask_user",
+                )
+            pack = self._store.write(table, blocks, record)
             self.census[pack.id] = len(contents.sizes)
             self._written.update(contents.sizes)

@@ -88,6 +88,10 @@ class Index:
     def last_sequence(self) -> int:
         return max([self.packs[-1].sequence if self.packs else 0, *self.forgotten.values()])
 
+    def authors_after(self, sequence: int) -> list[str]:
+        commits = [*self.forgotten.items(), *((it.author, it.sequence) for it in self.packs)]
+        return sorted({author for author, at in commits if author and at > sequence})
+
 
 class History:
     """Reads one project's packs. `is_ours` sorts out a folder that an earlier project shared."""

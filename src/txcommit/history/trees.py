@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 from msgspec.msgpack import Decoder
 
-from txcommit.fs import Metadata
+from txcommit.fs import FileSystem, Handle, Metadata
 from txcommit.history.packs import Mode, OwnerId
 from txcommit.journal.frames import damaged
 from txcommit.journal.records import Count, decode, encode
 from txcommit.models import SkipReason
-from txcommit.plan import join
+from txcommit.plan import join, version_of
 
 SKIPPED = frozenset(get_args(SkipReason))
 Version = Annotated[str, Meta(pattern=r"^([0-9a-f]{32})?\Z")]
@@ -24,6 +25,7 @@ class Node(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
     name: bytes
     kind: Literal["file", "link", "folder", SkipReason]
     version: Version = ""
+    """For what was left out: its `identity`, by which it is known after a move."""
     mode: Mode = 0
     size: Count = 0
     """Of a folder: how many paths under it were left out."""
@@ -43,6 +45,18 @@ class Node(Struct, array_like=True, omit_defaults=True, frozen=True, gc=False):
 _NODES = Decoder(list[Node])
 _DEEPEST = 200
 Pair = tuple[Node | None, Node | None]
+
+
+def is_left_out(node: Node | None) -> bool:
+    return node is not None and node.kind in SKIPPED
+
+
+def identity(fs: FileSystem, folder: Handle, name: str) -> str:
+    """With its birth time, since inode numbers are soon used again. Empty if it is not there."""
+    with suppress(OSError):
+        if stat := fs.stat(folder, name):
+            return version_of(b"%d %d" % (stat.st_ino, fs.birth_ns(folder, name)))
+    return ""
 
 
 def encode_tree(nodes: Iterable[Node]) -> bytes:
@@ -91,8 +105,11 @@ class Trees:
     def differences(
         self, old: Node | None, new: Node | None, path: str = ""
     ) -> Iterator[tuple[str, Pair]]:
-        """At the path and under it. Nothing is said of a path that either side left out."""
-        if old == new or (old and old.kind in SKIPPED) or (new and new.kind in SKIPPED):
+        """At the path and under it, but not under a path that either side left out."""
+        if old == new:
+            return
+        if is_left_out(old) or is_left_out(new):
+            yield path, (old, new)
             return
         if path and _looks(old) != _looks(new):
             yield path, (old, new)

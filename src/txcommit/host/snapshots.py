@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
 
 from txcommit.commit.location import Location
 from txcommit.commit.recovery.recover import recover
@@ -11,6 +12,7 @@ from txcommit.disk.lock import Locked
 from txcommit.errors import (
     HeadMoved,
     InvalidConfig,
+    InvalidEdit,
     LimitExceeded,
     NotFound,
     RecoveryCorrupt,
@@ -23,7 +25,7 @@ from txcommit.history.trees import Node, Trees
 from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
 from txcommit.journal.records import decode_text, encode_text
-from txcommit.models import HistoryLimits, Preview, SkipReason, Snapshot, moment
+from txcommit.models import HistoryLimits, Preview, SkipReason, Snapshot, changed, moment
 from txcommit.plan import Summary
 from txcommit.staging.paths import names_in, outside
 from txcommit.staging.planning import summarise
@@ -33,6 +35,14 @@ from txcommit.worktree.recording import Progress
 from txcommit.worktree.rewinding import leave_out_others, rewind
 from txcommit.worktree.snapshotting import own_history
 from txcommit.worktree.span import Span
+
+
+class Rewound(NamedTuple):
+    project_id: str
+    summary: Summary
+    """What is taken back."""
+    author: str | None
+    skipped: dict[str, str]
 
 
 class WorkspaceSnapshots:
@@ -56,11 +66,11 @@ class WorkspaceSnapshots:
         if limits is None or limits.snapshots < 1:
             raise InvalidConfig("This host keeps no history, and so no snapshots. See history=.")
 
-        def describe(root: Node, after: int) -> SnapshotRecord:
+        def describe(root: Node, after: int, authors: list[str]) -> SnapshotRecord:
             if self._guard.branch() != branch:
                 raise HeadMoved("The branch was switched during the snapshot.", action="retry")
             told = encode_text(label), encode_text(context.author), encode_text(branch)
-            return SnapshotRecord(fs.token(), fs.now_ns(), root, after, *told)
+            return SnapshotRecord(fs.token(), fs.now_ns(), root, after, *told, authors)
 
         with self._snapshotter.mutex, typed_errors("take the snapshot"):
             branch = self._guard.branch()
@@ -75,6 +85,8 @@ class WorkspaceSnapshots:
 
     def _record(self, store: Snapshots, snapshot_id: object) -> SnapshotRecord:
         pack = store.packs.get(snapshot_id) if isinstance(snapshot_id, str) else None
+        if not isinstance(snapshot_id, str):
+            raise InvalidEdit("A snapshot is named by its id, which is a string.")
         if pack is None or not pack.is_snapshot:
             raise NotFound(
                 f"There is no snapshot {snapshot_id!r}. It was never taken here, or is no longer "
@@ -95,13 +107,13 @@ class WorkspaceSnapshots:
         if until is None and not context.policy.read_only:
             with suppress(OSError, RecoveryPending):
                 recover(config, config.lock_s)
-        with self._opened() as (location, store):
+        with self._opened() as (location, store), ExitStack() as lock:
             ends = [self._record(store, each) for each in (since, until)[: 1 + (until is not None)]]
             if until is None:
-                # So that no commit is half in the tree, or in the tree and not in the history.
-                with Locked(config.fs, config.root, config.lock_s):
-                    end, contents = self._snapshotter.look()
-                    last, read = own_history(location).index().last_sequence, contents.read
+                # So that no commit is half in the tree, and nothing that it holds is pruned.
+                lock.enter_context(Locked(config.fs, config.root, config.lock_s))
+                end, contents = self._snapshotter.look()
+                last, read = own_history(location).index().last_sequence, contents.read
             else:
                 end, last, read = ends[1].root, ends[1].after, store.read
             try:
@@ -120,7 +132,7 @@ class WorkspaceSnapshots:
         summary.folders_deleted += (
             (path, mode or 0) for path, mode in summary.folder_modes.items()
         )
-        return make_preview(summary, revision=0)
+        return changed(make_preview(summary, revision=0), skipped=span.skipped)
 
     def rewind(
         self,
@@ -130,25 +142,29 @@ class WorkspaceSnapshots:
         paths: Sequence[str] | None,
         *,
         all_authors: bool,
-    ) -> tuple[str, Summary]:
-        """Returns the project's id, and what is taken back."""
+    ) -> Rewound:
         context = self._context
         context.policy.check_may_write()
         chosen = [""] if paths is None else [self._as_recorded(path) for path in paths]
         with self._span(since, until, chosen) as (span, location, ends, last):
             for each in ends:
                 self._guard.check_branch(decode_text(each.head), f"the snapshot {each.id}")
+            listed = self._snapshotter.store.listed()
+            ids = [pack.id for pack in listed]
+            author = encode_text(context.author) or ends[0].author
             if not all_authors:
-                author = encode_text(context.author) or ends[0].author
-                leave_out_others(span, own_history(location), author, ends[0].after, last)
+                authors = None
+                if until in ids and since in ids:
+                    authors = _authors(listed[ids.index(since) + 1 : ids.index(until) + 1])
+                leave_out_others(span, own_history(location), author, ends[0].after, last, authors)
             summary = span.summary()
-        rewind(tree, context.scanner(), summary)
+        rewind(tree, context.scanner(), span, summary)
         if until is None and not fits(summarise(tree.overlay), context.history):
             raise LimitExceeded(
                 "This rewind is too large for the history, so what it removes could not be brought "
                 "back. Nothing was staged. Take a snapshot, and pass it as until."
             )
-        return location.id, summary
+        return Rewound(location.id, summary, decode_text(author), span.skipped)
 
     def _as_recorded(self, given: str) -> str:
         """By its text alone: what is there now may be a link that is to be taken back."""
@@ -167,6 +183,12 @@ class WorkspaceSnapshots:
                 return self._snapshotter.prune(locked, location, limits, thorough=True)
 
 
+def _authors(packs: list[Pack]) -> set[str] | None:
+    """None if a damaged one does not say."""
+    records = [pack.record for pack in packs if pack.record]
+    return {by for it in records for by in it.authors} if len(records) == len(packs) else None
+
+
 def _listed(pack: Pack, trees: Trees) -> tuple[int, Snapshot]:
     """One that is damaged is still listed, or "the latest" would be the one before."""
     record = pack.record
@@ -176,6 +198,8 @@ def _listed(pack: Pack, trees: Trees) -> tuple[int, Snapshot]:
             skipped: dict[str, SkipReason] = {".": "unreadable"}
             with suppress(RecoveryCorrupt):
                 skipped = dict(trees.skipped(record.root))
-            return record.after, Snapshot(pack.id, label, moment(record.time_ns), author, skipped)
+            snapshot = Snapshot(pack.id, label, moment(record.time_ns), author, skipped)
+            # A commit's sequence is about its time.
+            return record.after or record.time_ns, snapshot
     time = moment(min(pack.sequence, (1 << 63) - 1))
     return pack.sequence, Snapshot(pack.id, None, time, None, {".": "unreadable"})

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 from txcommit.checks.run import CheckRun
 from txcommit.commit.engine import Request
 from txcommit.commit.recovery.outcome import earlier_commit, same_request
-from txcommit.commit.revalidate import conflict
 from txcommit.disk.files import typed_errors
 from txcommit.errors import (
     Conflict,
@@ -22,23 +21,21 @@ from txcommit.errors import (
     ValidationFailed,
 )
 from txcommit.history.packs import fits
-from txcommit.history.store import NO_CHANGE_PREFIX
 from txcommit.host.approval import Approval
 from txcommit.host.asynchronous import run_to_completion
 from txcommit.host.context import Context
 from txcommit.host.git_head import HeadGuard
 from txcommit.host.keys import checked_key, checked_text, raise_refusal
 from txcommit.host.programs import Programs
+from txcommit.host.restoring import Restoring
 from txcommit.host.viewing import Viewing
 from txcommit.journal.records import encode_text, to_receipt
 from txcommit.models import Check, Checkpoint, CheckReport, Receipt, changed
 from txcommit.plan import Plan, Summary
-from txcommit.staging.paths import StrPath, as_texts
+from txcommit.staging.paths import StrPath
 from txcommit.staging.planning import check_writable, summarise
 from txcommit.staging.previewing import digest_of
-from txcommit.staging.reapply import revert
-from txcommit.staging.request import Edit, Edits, as_edit, naming, parse_edits, request_digest
-from txcommit.staging.tree import StagedTree
+from txcommit.staging.request import Edit, Edits, naming, parse_edits, request_digest
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -56,16 +53,13 @@ class _Options(NamedTuple):
     message: str | None
 
 
-class Transaction(Programs, Viewing):
+class Transaction(Restoring, Programs, Viewing):
     """As a context manager it validates and commits on a clean exit, and discards otherwise."""
 
     def __init__(
         self, context: Context, guard: HeadGuard, loop: "AbstractEventLoop | None"
     ) -> None:
-        config = context.engine.config
-        super().__init__(config.fs, config.root, context.rules, context.limits)
-        self._context = context
-        self._guard = guard
+        super().__init__(context, guard)
         self._loop = loop
         self._evidence: Evidence | None = None
         self._answers: Answers | None = None
@@ -73,8 +67,6 @@ class Transaction(Programs, Viewing):
             self._head = guard.look()
         self._request: Request | None = None
         self._receipt: Receipt | None = None
-        self._reverted: tuple[str, str] | None = None
-        self._restored: set[str] = set()
         self._lost: TxCommitError | None = None
         """How its last try lost a race, if it is to be staged again under the lock."""
 
@@ -181,55 +173,6 @@ class Transaction(Programs, Viewing):
             if isinstance(lost, Conflict):
                 raise lost from error
             raise
-
-    def revert(self, receipt_id: str) -> None:
-        """Stage the inverse of an earlier commit. Later edits elsewhere in its files stay."""
-
-        def change(tree: StagedTree) -> None:
-            location = self._context.engine.config.locate()
-            assert location.history is not None
-            revert(tree, commit := location.history.load(receipt_id))
-            self._note_restored(location.id, receipt_id, commit)
-
-        self._stage(as_edit("revert", receipt_id=receipt_id), change)
-
-    def rewind(
-        self,
-        since: str,
-        until: str | None = None,
-        *,
-        paths: StrPath | Iterable[StrPath] | None = None,
-        all_authors: bool = False,
-    ) -> None:
-        """Stage the inverse of what happened since a snapshot, or between two."""
-        from txcommit.host.snapshots import WorkspaceSnapshots
-
-        given = None if paths is None else as_texts(paths)
-
-        def change(tree: StagedTree) -> None:
-            snapshots = WorkspaceSnapshots(self._context, self._guard)
-            project_id, span = snapshots.rewind(tree, since, until, given, all_authors=all_authors)
-            self._note_restored(project_id, since, span)
-
-        options = {"until": until, "paths": given, "all_authors": all_authors}
-        self._stage(as_edit("rewind", since=since, **options), change)
-
-    def _note_restored(self, project_id: str, source_id: str, summary: Summary) -> None:
-        self._reverted = project_id, source_id
-        # Not a file that somebody has made read-only since.
-        was_read_only = (it for it in summary.files if it.old and not (it.old.mode or 0) & 0o222)
-        self._restored.update(file.old_path or file.path for file in was_read_only)
-
-    def _sole_revert(self) -> str | None:
-        ids = [edit.get("receipt_id") for edit in self._edits[:2]]
-        return ids[0] if len(ids) == 1 and not str(ids[0]).startswith(NO_CHANGE_PREFIX) else None
-
-    def _check_same_project(self) -> None:
-        """What is brought back must not land in a stranger that has taken the path."""
-        if self._reverted is not None:
-            config, (project_id, receipt_id) = self._context.engine.config, self._reverted
-            if config.locate().id != project_id and not config.can_undo(receipt_id):
-                raise conflict({".": "replaced"})
 
     def _can_undo(self, summary: Summary) -> bool:
         return fits(summary, self._context.history)
@@ -385,7 +328,7 @@ class Transaction(Programs, Viewing):
         assert plan.summary is not None
         held = ExitStack() if self._context.policy.require_read else None
         request = Request(plan, under_lock=partial(self._look_again, expected_head, held))
-        request.message, request.author = encode_text(message), encode_text(self._context.author)
+        request.message, request.author = encode_text(message), encode_text(self._author)
         request.reverts = self._sole_revert()
         if key is not None:
             request.key, request.digest = checked_key(key), request_digest(self._edits)

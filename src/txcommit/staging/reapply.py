@@ -37,6 +37,9 @@ def revert(tree: StagedTree, commit: Summary) -> None:
         path: Entry("folder", mode, metadata=commit.metadata.get(path))
         for path, mode in commit.folders_deleted
     }
+    tree.restored_links |= {
+        (file.path, file.new.data) for file in files if file.new and file.new.kind == "link"
+    }
     merger = _Merger(tree, commit.folders_above, reverting=True)
     moved = {
         path: (origin, tree.overlay.look(merger.locate(path)))
@@ -57,7 +60,7 @@ def revert(tree: StagedTree, commit: Summary) -> None:
 
 def rebase(old_tree: StagedTree, tree: StagedTree) -> None:
     """Stage in `tree`, which has seen nothing yet, what is staged in `old_tree`."""
-    old, overlay = old_tree.overlay, tree.overlay
+    old, overlay, tree.restored_links = old_tree.overlay, tree.overlay, old_tree.restored_links
     summary, seen = summarise(old), old.baseline.entries
     seen_folders = {path: entry for path, entry in seen.items() if entry and entry.kind == "folder"}
     deleted = {path for path, _ in summary.folders_deleted}
@@ -249,7 +252,9 @@ class _Merger:
             or (now.kind, now.version) != (entry.kind, entry.version)
             or entry.mode not in (None, now.mode)
         ):
-            self._clashes[path] = f"{path!r} has since been created."
+            is_kept = now.kind == "folder" and self._reverting
+            what = "is now a folder that holds other files" if is_kept else "has since been created"
+            self._clashes[path] = f"{path!r} {what}."
         return located
 
 

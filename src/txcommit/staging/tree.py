@@ -5,6 +5,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 
 from msgspec import structs
 
@@ -47,6 +48,8 @@ def require_file(entry: Entry | None, path: str, given: str) -> Entry:
 class StagedTree(Resolver):
     is_known = False
     """Whoever makes the present edit has seen the very files that it changes."""
+    restored_links: frozenset[tuple[str, bytes]] = frozenset()
+    """Those that the history shows to have been there, each with its target."""
 
     def put(self, path: str, entry: Entry | None) -> None:
         self.rules.check_write(above_store(path)[0])
@@ -173,6 +176,8 @@ class StagedTree(Resolver):
         entry = self.overlay.staged.get(path)
         if entry is None or entry.kind != "link" or self.rules.links_may_leave:
             return
+        if (path, entry.data) in self.restored_links:
+            return
         # A link that only moves is not new, unless the move can change where it points.
         if entry.origin is not None and (
             entry.data.startswith(b"/") or entry.origin.count("/") <= path.count("/")
@@ -188,14 +193,21 @@ class StagedTree(Resolver):
             mode = self._baseline.fs.kept_mode(mode)
         self.put(located, structs.replace(entry, mode=mode))
 
-    def remake_folder(self, path: str, mode: int) -> None:
-        """A commit changes a folder's mode by putting another in its place, with all in it."""
-        (_, folder), *inside = self._walk(path)
+    def remake_folder(self, path: str, mode: int) -> bool:
+        """A commit changes a folder's mode by putting another in its place, with all in it.
+
+        False, with nothing staged, if it holds too much for that.
+        """
+        room = max(1, (self._baseline.limits.paths - len(self.overlay.staged)) // 2)
+        (_, folder), *inside = islice(self._walk(path), room + 1)
+        if len(inside) == room:
+            return False
         if folder.origin is not None:
             folder = Entry("folder", metadata=self._baseline.metadata(folder.origin))
         self.overlay.put(path, structs.replace(folder, mode=mode))
         for inner, entry in inside:
             self.overlay.put(inner, entry)
+        return True
 
     def set_executable(self, path: str, executable: bool) -> None:
         located, entry = self.file(path, writing=True, lookup=self.overlay.look)

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from txcommit.disk.stamps import Stamp, is_settled, stamp_of
 from txcommit.fs import FileSystem, Handle, Stat
-from txcommit.history.trees import SKIPPED, Node, decode_nodes, encode_tree
+from txcommit.history.trees import SKIPPED, Node, decode_nodes, encode_tree, identity
 from txcommit.journal.records import encode
 from txcommit.models import SkipReason
 from txcommit.plan import version_of
@@ -144,7 +144,10 @@ class Recording:
             )
             left_out += [(prefix + it.name, it.kind) for it in others if it.kind in SKIPPED]  # type: ignore[misc]
             others = [it for it in others if it.kind not in SKIPPED]
-            entries = vouched + others + [Node(it[len(prefix) :], why) for it, why in left_out]
+            entries = vouched + others
+            for path, reason in left_out:
+                left = path[len(prefix) :]
+                entries.append(Node(left, reason, identity(self._fs, handle, os.fsdecode(left))))
             paths = [prefix[:-1] or b".", *[prefix + it.name for it in vouched]]
             inner = os.fsencode("/".join(shown.folders))
             found = KnownFolder(

@@ -1,11 +1,13 @@
 """Stages the inverse of a span: as a revert does, sparing what is not its to take back."""
 
+from collections.abc import Container
 from contextlib import suppress
 
 from txcommit.commit.revalidate import conflict
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.errors import LimitExceeded, NotAFile, NotFound, ProtectedPath, RecoveryPending
 from txcommit.history.store import History, author_hash
+from txcommit.history.trees import identity
 from txcommit.plan import FileChange, Summary
 from txcommit.staging.reapply import revert
 from txcommit.staging.tree import StagedTree
@@ -15,11 +17,20 @@ from txcommit.worktree.span import Span
 
 
 def leave_out_others(
-    span: Span, history: History, author: bytes | None, after: int, up_to: int
+    span: Span,
+    history: History,
+    author: bytes | None,
+    after: int,
+    up_to: int,
+    authors: Container[str] | None,
 ) -> None:
-    """The commits between two sequences that have an author, and not this one."""
+    """The commits between two sequences that have an author, and not this one.
+
+    `authors` are those who committed in between, if that is known.
+    """
     index, ours = history.index(), ("", author_hash(author))
-    if any(by not in ours and sequence > after for by, sequence in index.forgotten.items()):
+    lost = [by for by, sequence in index.forgotten.items() if by not in ours and sequence > after]
+    if any(authors is None or by in authors for by in lost):
         reason = "may hold another author's commit, which the history no longer has."
         span.leave_out_unknown(None, reason)
     packs = [pack for pack in index.packs if after < pack.sequence <= up_to]
@@ -34,31 +45,57 @@ def leave_out_others(
             span.leave_out(commit, receipt.author or "")
 
 
-def rewind(tree: StagedTree, scanner: Scanner, summary: Summary) -> None:
-    _spare_what_is_ignored_now(tree, scanner, summary)
+def rewind(tree: StagedTree, scanner: Scanner, span: Span, summary: Summary) -> None:
+    """Adds what it leaves as it is to `span.skipped`."""
+    _spare_what_was_not_covered(tree, scanner, span, summary)
     _refuse_new_links(tree, summary)
+    if scanner.fs.user():
+        _keep_folders_writable(span, summary)
     revert(tree, summary)
     for path, mode in summary.folder_modes.items():
         now = tree.overlay.look(path)
-        if mode is not None and now is not None and now.kind == "folder" and now.mode != mode:
-            # It is made anew for that, which one with a repository or a FIFO in it cannot be.
+        if mode is None or now is None or now.kind != "folder" or now.mode == mode:
+            continue
+        span.skipped[path] = f"keeps its mode, which was {mode:o}"
+        # It is made anew for that, so not if it holds what the rewind must not touch.
+        if now.mode == span.end_modes[path] and not ~mode & 0o700:
             with suppress(ProtectedPath, NotAFile):
-                tree.remake_folder(path, mode)
+                if tree.remake_folder(path, mode):
+                    del span.skipped[path]
 
 
-def _spare_what_is_ignored_now(tree: StagedTree, scanner: Scanner, summary: Summary) -> None:
+def _keep_folders_writable(span: Span, summary: Summary) -> None:
+    """Only root can rename a folder into its place without the right to write it."""
+    for path, mode in summary.folders_deleted:
+        if ~mode & 0o700:
+            span.skipped[path] = f"comes back open to its owner, and had the mode {mode:o}"
+    summary.folders_deleted = [(path, mode | 0o700) for path, mode in summary.folders_deleted]
+
+
+def _spare_what_was_not_covered(
+    tree: StagedTree, scanner: Scanner, span: Span, summary: Summary
+) -> None:
+    """What is ignored now, and what the start left out under another name."""
     doomed = [file.path for file in summary.files if file.kind in ("created", "moved")]
-    ways, ignored = ancestors_of([*doomed, *summary.folders_created]), set[str]()
+    new = {*doomed, *summary.folders_created}
+    ways, spared = ancestors_of(new), dict[str, str]()
 
     def visit(folder: Folder) -> list[str]:
-        ignored.update(folder.prefix + name for kind in folder.names.ignored for name in kind)
-        return [name for name in folder.names.shown.folders if folder.prefix + name in ways]
+        prefix, names = folder.prefix, folder.names
+        spared.update((prefix + name, "is ignored now") for kind in names.ignored for name in kind)
+        if span.gone and folder.handle is not None:
+            for name in (name for kind in names.shown for name in kind if prefix + name in new):
+                if source := span.gone.get(identity(scanner.fs, folder.handle, name)):
+                    spared[prefix + name] = f"was moved from {source!r}, which no snapshot holds"
+        return [name for name in names.shown.folders if prefix + name in ways]
 
     if ways:
         scanner.scan(Layer(tree.overlay.staged, tree.overlay.staged_names), visit)
 
     def stays(path: str) -> bool:
-        return bool(ignored) and not ignored.isdisjoint([path, *ancestors_of([path])])
+        found = spared.keys() & {path, *ancestors_of([path])} if spared else ()
+        span.skipped.update((each, spared[each]) for each in found)
+        return bool(found)
 
     summary.folders_created = [path for path in summary.folders_created if not stays(path)]
     files, summary.files = summary.files, []

@@ -27,6 +27,9 @@ _LOCKED_READING_S = 1.0
 _UNSAVED_SHARE = 0.02
 
 
+Describe = Callable[[Node, int, list[str]], SnapshotRecord]
+
+
 class InMemory:
     """Contents for a look at the tree that is not kept."""
 
@@ -66,6 +69,7 @@ class Snapshotter:
         self._fs = config.fs
         self._scanner = scanner
         self._limits = limits
+        self._room_bytes = 0.0
         self._mutexes: dict[int, threading.RLock] = {}
         self._start_over("")
 
@@ -102,29 +106,32 @@ class Snapshotter:
             self._unsaved = 0
 
     def look(self) -> tuple[Node, InMemory]:
-        """The tree as it is now, with nothing stored."""
+        """The tree as it is now, with nothing stored. Under the lock, for as long as it is read."""
+        self.store.refresh()
         contents = InMemory(self.store, self._limits.transaction_bytes)
         return self._recording(contents, lambda *_: None).run(), contents
 
     def take(
         self,
         limits: HistoryLimits,
-        describe: Callable[[Node, int], SnapshotRecord],
+        describe: Describe,
         progress: Progress,
     ) -> tuple[SnapshotRecord, dict[str, SkipReason]]:
-        """`describe` is given the root, and the sequence of the last commit."""
-        taken = self._attempt(limits, describe, progress, may_unlock=True)
-        taken = taken or self._attempt(limits, describe, progress, may_unlock=False)
+        """`describe` is given the root, the last commit's sequence, and the recent authors."""
+        self._room_bytes = limits.snapshot_bytes
+        try:
+            taken = self._attempt(limits, describe, progress, may_unlock=True)
+            taken = taken or self._attempt(limits, describe, progress, may_unlock=False)
+        except LimitExceeded:
+            # Or each retry would add its share, and in the end get through.
+            with suppress(OSError), Locked(self._fs, self._config.root, self._config.lock_s):
+                Pruning(self.store, limits, thorough=False).run(eagerly=True)
+            raise
         assert taken is not None
         return taken
 
     def _attempt(
-        self,
-        limits: HistoryLimits,
-        describe: Callable[[Node, int], SnapshotRecord],
-        progress: Progress,
-        *,
-        may_unlock: bool,
+        self, limits: HistoryLimits, describe: Describe, progress: Progress, *, may_unlock: bool
     ) -> tuple[SnapshotRecord, dict[str, SkipReason]] | None:
         """Under the lock, so that it holds no half of a commit. None if it gave the lock up."""
         config, is_locked = self._config, True
@@ -132,13 +139,11 @@ class Snapshotter:
             locked = lock.enter_context(Locked(self._fs, config.root, config.lock_s))
             location = self._named(locked)
             store = self.open(location)
-            contents = NewContents(store)
+            contents = NewContents(store, self._room_bytes)
 
             def watch(files: int, size: int) -> None:
                 nonlocal is_locked
                 progress(files, size)
-                if contents.written_bytes > limits.snapshot_bytes:
-                    raise _over_quota(limits)
                 if may_unlock and recording.seconds_reading > _LOCKED_READING_S:
                     is_locked = False
                     lock.close()
@@ -151,18 +156,21 @@ class Snapshotter:
                     is_whole = True
                     return None
                 with LockedHistory(own_history(location), locked) as history:
-                    record = describe(root, history.before_snapshot())
+                    earlier = max([0, *(it.record.after for it in store.listed() if it.record)])
+                    authors = history.index.authors_after(earlier)
+                    record = describe(root, max(earlier, history.before_snapshot()), authors)
                 locked.check_unmoved([""])
                 contents.write(record)
                 is_whole = True
             except BaseException as error:
                 # So that the next try resumes. The holder of the lock may have taken a draft away.
-                with suppress(OSError):
+                with suppress(OSError, LimitExceeded, ValueError):
                     contents.write()
                 if is_locked or not isinstance(error, FileNotFoundError):
                     raise
                 return None
             finally:
+                self._room_bytes = contents.room_bytes
                 self._remember(recording, contents, is_whole=is_whole)
             with suppress(OSError):  # The snapshot stands, and the next one prunes.
                 self.prune(locked, location, limits, thorough=False)
@@ -183,7 +191,7 @@ class Snapshotter:
         self, locked: Locked, location: Location, limits: HistoryLimits, *, thorough: bool
     ) -> int:
         fs, store = self._fs, self.store
-        forgotten = Pruning(store, limits, thorough=thorough).run()
+        forgotten = Pruning(store, limits, thorough=thorough).run(eagerly=thorough)
         if forgotten or (thorough and fs.exists(store.path)):
             records = [pack.record for pack in store.listed()]
             with LockedHistory(own_history(location), locked) as history:
@@ -199,11 +207,3 @@ def own_history(location: Location) -> History:
     history, path = location.history, f"{location.folder}/{HISTORY}"
     assert history is not None
     return history if history.path == path else History(history.fs, path, None)
-
-
-def _over_quota(limits: HistoryLimits) -> LimitExceeded:
-    return LimitExceeded(
-        f"This snapshot would take more than the {limits.snapshot_bytes} bytes that all may take "
-        "together. Have git ignore the largest files, or raise snapshot_bytes.",
-        action="ask_user",
-    )

@@ -7,7 +7,7 @@ from msgspec import structs
 from txcommit.disk.ancestors import ancestors_of
 from txcommit.edits.merge import merge
 from txcommit.errors import Conflict, NotFound
-from txcommit.history.trees import SKIPPED, Node, Pair, Trees
+from txcommit.history.trees import Node, Pair, Trees, is_left_out
 from txcommit.models import ChangeKind
 from txcommit.plan import Entry, FileChange, Summary, version_of
 from txcommit.worktree.snapshotting import too_much
@@ -29,13 +29,36 @@ class Span:
         self._after: dict[str, Entry | None] = {}
         self._clashes: dict[str, str] = {}
         self._changed: set[str] = set()
+        self.skipped: dict[str, str] = {}
+        """The paths that may have changed and that it says nothing of, with the reasons."""
+        self.gone: dict[str, str] = {}
+        """The paths that were left out at the start and are no longer there, by identity."""
+        self.end_modes: dict[str, int | None] = {}
+        """Of the folders in `folder_modes`. None for one that holds something left out."""
         for path in sorted(self._paths):
             pair = self._find(path)
             if pair == (None, None):
                 raise NotFound(f"{path!r} is in neither of the two snapshots.", paths=[path])
+            if path and all(map(is_left_out, pair)):
+                self.skipped[path] = "was left out of both snapshots"
             for each, found in trees.differences(*pair, path):
-                self._load(each, found)
-                self._changed.add(each)
+                if any(map(is_left_out, found)):
+                    self._note_uncovered(each, *found)
+                else:
+                    self._load(each, found)
+                    self._changed.add(each)
+
+    def _note_uncovered(self, path: str, old: Node | None, new: Node | None) -> None:
+        if old is None:
+            return
+        if not is_left_out(old):
+            assert new is not None
+            self.skipped[path] = f"has since been left out: {new.kind.replace('_', ' ')}"
+        elif not is_left_out(new):
+            reason = f"was left out of the snapshot: {old.kind.replace('_', ' ')}"
+            self.skipped[path] = reason if new else f"is gone, and {reason}"
+        if is_left_out(old) and old.version and not (new and new.version == old.version):
+            self.gone[old.version] = path
 
     def _find(self, path: str) -> Pair:
         return self._trees.find(self._roots[0], path), self._trees.find(self._roots[1], path)
@@ -61,7 +84,7 @@ class Span:
         """Whether both ends looked at the path. It is then loaded."""
         if path not in self._before:
             pair = self._find(path)
-            if any(node and node.kind in SKIPPED for node in pair):
+            if any(map(is_left_out, pair)):
                 return False
             self._load(path, pair)
         return True
@@ -133,7 +156,8 @@ class Span:
             old, new = self._before[path], self._after[path]
             if old and new and old.kind == new.kind == "folder":
                 if old.mode not in (None, new.mode):
-                    modes[path] = old.mode
+                    modes[path], node = old.mode, self._find(path)[1]
+                    self.end_modes[path] = None if node and node.size else new.mode
                 continue
             if old and old.metadata and not (new and new.kind == old.kind):
                 metadata[path] = old.metadata
