@@ -6,10 +6,19 @@ import platform
 import re
 from pathlib import Path
 
-from benchmarks import commits, counts, django_upgrade, growth, interfaces, snapshots, worktree
+from benchmarks import (
+    agents,
+    commits,
+    counts,
+    django_upgrade,
+    growth,
+    interfaces,
+    snapshots,
+    worktree,
+)
 
 DOCS = Path(__file__).parents[1] / "docs"
-PARTS = ["commits", "calls", "django", "interfaces", "worktree", "snapshots", "growth"]
+PARTS = ["commits", "calls", "django", "interfaces", "worktree", "snapshots", "agents", "growth"]
 
 
 def machine():
@@ -69,6 +78,7 @@ def main():
         "interfaces": lambda: [interfaces.measure()],
         "worktree": worktree.measure,
         "snapshots": snapshots.measure,
+        "agents": agents.measure,
         "growth": growth.measure,
     }
     for part in options.parts or PARTS:

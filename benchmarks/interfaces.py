@@ -1,6 +1,5 @@
 """Everything other than the commit itself that a user waits for."""
 
-import asyncio
 import compileall
 import difflib
 import os
@@ -9,7 +8,6 @@ import subprocess
 import sys
 import time
 
-from mcp import Client, StdioServerParameters
 from platformdirs import user_cache_path
 
 import txcommit
@@ -171,59 +169,12 @@ def staging(report, folder, files):
     checked.close()
 
 
-async def _over_mcp(folder, npm_server):
-    ours, theirs = Project(folder / "ours", 20), Project(folder / "theirs", 20)
-    serve = ["serve", "--root", str(ours.root), "--state-dir", str(peers.state_dir(ours))]
-
-    async def call(client, tool, **arguments):
-        result = await client.call_tool(tool, arguments)
-        assert not result.is_error, result
-
-    def changes(project):
-        project.round += 1
-        return f"round {project.round - 1:08d}", f"round {project.round:08d}"
-
-    async def commit_files(client):
-        old, new = changes(ours)
-        edits = [{"op": "replace", "path": name, "old": old, "new": new} for name in ours.names]
-        await call(client, "commit_files", edits=edits, key=new)
-
-    async def edit_files(client):
-        old, new = changes(theirs)
-        for path in theirs.paths:
-            await call(client, "edit_file", path=path, edits=[{"oldText": old, "newText": new}])
-
-    async with (
-        Client(StdioServerParameters(command=COMMAND, args=serve)) as our_client,
-        Client(
-            StdioServerParameters(command=str(npm_server), args=[str(theirs.root)])
-        ) as their_client,
-    ):
-        for name in ours.names:
-            await call(our_client, "read_file", path=name)
-        totals = [0, 0]
-        for turn in range(13):
-            for side, (action, client) in enumerate(
-                [(commit_files, our_client), (edit_files, their_client)]
-            ):
-                os.sync()
-                start = time.perf_counter()
-                for _ in range(10):
-                    await action(client)
-                totals[side] += (time.perf_counter() - start) * (turn > 0) / 120
-    ours.verify()
-    theirs.verify()
-    return totals
-
-
-def over_mcp(report, folder):
+def reference_server():
     cache = user_cache_path("txcommit-benchmarks") / "npm"
-    npm_server = cache / "node_modules/.bin/mcp-server-filesystem"
-    if not npm_server.exists():
+    server = cache / "node_modules/.bin/mcp-server-filesystem"
+    if not server.exists():
         run("npm", "install", "--prefix", cache, NPM_SERVER)
-    ours, theirs = asyncio.run(_over_mcp(folder, npm_server))
-    peer = f"20 `edit_file` calls on {NPM_SERVER}, which never syncs"
-    report.beside("A 20-file `commit_files` over MCP", ours, peer, theirs)
+    return server
 
 
 def measure():
@@ -238,5 +189,4 @@ def measure():
         start_up(report, folder)
         for files in (10, 1000):
             staging(report, folder, files)
-        over_mcp(report, folder)
     return report

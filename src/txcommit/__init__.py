@@ -38,6 +38,7 @@ from txcommit.errors import (
     WorkspaceBusy,
 )
 from txcommit.host.host import Host, is_workspace, transaction
+from txcommit.host.policy import SECRET_FILES
 from txcommit.host.saving import read, save, save_async
 from txcommit.host.transaction import Transaction
 from txcommit.host.workspace import Workspace
@@ -50,6 +51,7 @@ from txcommit.models import (
     Document,
     FileInfo,
     HistoryLimits,
+    Hunk,
     Limits,
     LiveHost,
     LogPage,
@@ -71,6 +73,7 @@ from txcommit.version import __version__
 
 __all__ = [
     "ABSENT",
+    "SECRET_FILES",
     "AlreadyExists",
     "AmbiguousMatch",
     "Check",
@@ -88,6 +91,7 @@ __all__ = [
     "HeadMoved",
     "HistoryLimits",
     "Host",
+    "Hunk",
     "InvalidConfig",
     "InvalidEdit",
     "InvalidPatch",

@@ -214,6 +214,17 @@ class LogPage:
 
 
 @dataclass(frozen=True)
+class Hunk:
+    """One part of a file's change, which can be rejected by itself."""
+
+    id: str
+    kind: Literal["lines", "file", "mode", "move"]
+    """`file` is all of one that is created, deleted, binary or a link."""
+    text: str
+    """As in a unified diff, from its `@@` line. Otherwise a sentence."""
+
+
+@dataclass(frozen=True)
 class PreviewFile:
     """One file or link that a commit would change."""
 
@@ -228,6 +239,13 @@ class PreviewFile:
     new_mode: int | None = None
     other_hard_links: int = 0
     """How many other names share the old file. They keep the old content."""
+    hidden: bool = False
+    """The host hides its content."""
+
+    @cached_property
+    def hunks(self) -> tuple[Hunk, ...]:
+        split: Callable[[], tuple[Hunk, ...]] = _lazy(self, "split")
+        return split()
 
 
 @dataclass(frozen=True)
@@ -361,6 +379,7 @@ class PolicySummary:
     checks: tuple[str, ...]
     limits: Limits
     history: HistoryLimits | None
+    hide: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

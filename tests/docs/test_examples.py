@@ -101,11 +101,22 @@ def test_the_code_on_the_platforms_page_reports(project, capsys):
     assert "/project " in capsys.readouterr().out
 
 
-def test_the_example_host_asks_once(project, monkeypatch):
+def test_the_code_on_the_hosts_page_runs(project, monkeypatch):
+    for framework in ("agents", "deepagents"):
+        pytest.importorskip(framework)
+    client = pytest.importorskip("anthropic").Anthropic(api_key="none")
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+
     plant(project.parent, {"app/main.py": b"timeout = 5\n"})
     monkeypatch.setattr(sys, "stdin", io.StringIO("y\n"))
-    run_python("docs/hosts.md")
-    assert Path("app/main.py").read_bytes() == b"timeout = 30\n"
+    given = {"client": client, "messages": []}
+    for code in blocks("docs/hosts.md", "python"):
+        given["model"] = GenericFakeChatModel(messages=iter([])) if "deep" in code else "name"
+        exec(code, given)
+    assert tree_of(Path("app")) == {
+        "main.py": b"timeout = 30\n",
+        "notes.md": b"Raised the timeout.\n",
+    }
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/command-line.md"])

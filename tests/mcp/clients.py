@@ -6,13 +6,21 @@ from functools import partial
 from mcp import Client
 from mcp.types import ElicitResult
 
+EVERYDAY = {
+    *("read_file", "list_files", "search_files", "edit_file", "write_file", "apply_patch"),
+    *("move_file", "delete_file", "create_folder", "snapshot", "rewind"),
+}
+
 
 class Connection:
     def __init__(self, portal, server, protocol="2025-11-25", user=None, **options):
-        """`user` answers each question with "accept", "decline" or "cancel"."""
+        """`user` answers each question with "accept", "decline" or "cancel", or a reason."""
 
         async def elicit(context, params):
-            return ElicitResult(action=user(params.message), content={})
+            answer = user(params.message)
+            if answer in ("accept", "decline", "cancel"):
+                return ElicitResult(action=answer, content={})
+            return ElicitResult(action="accept", content={"reason": answer})
 
         self.portal = portal
         self._protocol = protocol

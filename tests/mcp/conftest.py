@@ -24,10 +24,10 @@ def connect(portal, root, state):
     """The SDK's client, on a server in this process. `config` is the configuration's text."""
     with ExitStack() as stack:
 
-        def connect(config=None, *, mode=None, roots=(root,), **options):
+        def connect(config=None, *, mode=None, tools=None, roots=(root,), **options):
             if config is not None:
                 (root / "txcommit.toml").write_text(config)
-            settings = load(config and str(root / "txcommit.toml"), mode)
+            settings = load(config and str(root / "txcommit.toml"), mode, tools)
             host = stack.enter_context(start_host(roots, state, settings))
             return stack.enter_context(Connection(portal, make_server(host, settings), **options))
 

@@ -130,7 +130,7 @@ def test_the_documented_client_configuration_runs_mypy_and_pytest_on_the_copy(po
     python.symlink_to(Path(sys.executable).resolve())
     before = tree_of(root)
 
-    pasted = block("hosts.md", "json", "mcpServers").replace("/path/to/project", str(root))
+    pasted = block("mcp.md", "json", "mcpServers").replace("/path/to/project", str(root))
     env = {"PATH": SCRIPTS + os.pathsep + os.defpath, "XDG_STATE_HOME": str(state.parent)}
     server = StdioServerParameters(**json.loads(pasted)["mcpServers"]["txcommit"], env=env)
     with Connection(portal, server) as client:
@@ -144,7 +144,7 @@ def test_the_documented_client_configuration_runs_mypy_and_pytest_on_the_copy(po
     assert b"n + n" in (root / "src/shop/__init__.py").read_bytes()
 
 
-@pytest.mark.parametrize(("page", "holding"), [("hosts.md", "Host("), ("checks.md", "Host(")])
+@pytest.mark.parametrize(("page", "holding"), [("mcp.md", "Host("), ("checks.md", "Host(")])
 def test_the_documented_python_runs(root, monkeypatch, page, holding):
     plant(root, {"app/main.py": b"TIMEOUT = 5\n", "app/test_main.py": b"def test_it(): pass\n"})
     monkeypatch.chdir(root)
@@ -154,5 +154,5 @@ def test_the_documented_python_runs(root, monkeypatch, page, holding):
 
 
 def test_the_documented_configuration_is_valid(connect):
-    status = connect(block("hosts.md", "toml", "[limits]"))("server_status")
+    status = connect(block("mcp.md", "toml", "[limits]"))("server_status")
     assert (status["mode"], status["policy"]["checks"]) == ("write", ["python", "json", "toml"])

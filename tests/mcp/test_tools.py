@@ -7,17 +7,25 @@ from mcp.shared.exceptions import MCPError
 
 import txcommit
 from tests.checks.helpers import is_dead, lingering, until
-from tests.mcp.clients import command, replace, write
+from tests.mcp.clients import EVERYDAY, command, replace, write
 from tests.trees import everything_in, git, plant, tree_of
 from txcommit.mcp import session
 
-READ_ONLY = {"read_file", "transaction_preview", "check_status", "check_log", "server_status"}
+READ_ONLY = {
+    "list_files",
+    "search_files",
+    "read_file",
+    "transaction_preview",
+    "check_status",
+    "check_log",
+    "server_status",
+}
 TRANSACTION = ["start", "stage", "validate", "history", "rebase", "commit", "rollback"]
 
 
 def test_every_tool_has_schemas_and_true_annotations(connect, protocol):
     tools = connect(protocol=protocol).tools()
-    assert set(tools) == READ_ONLY | {f"transaction_{name}" for name in TRANSACTION} | {
+    assert set(tools) == READ_ONLY | EVERYDAY | {f"transaction_{name}" for name in TRANSACTION} | {
         "commit_files",
         "commit_outcome",
         "commit_revert",
@@ -38,10 +46,9 @@ def test_every_tool_has_schemas_and_true_annotations(connect, protocol):
     [
         ({"dryrun": True}, "'dryrun' is unknown"),
         ({"dry_run": "true"}, "'dry_run' is not valid"),
-        ({"dry_run": None}, "'dry_run' is not valid"),
         ({"edits": [write("a"), write("b") | {"expect": "x"}]}, "Edit 1: The field 'expect'"),
         ({"edits": json.dumps([write("a")])}, "list of objects"),
-        ({"edits": None}, "list of objects"),
+        ({"edits": None}, "'edits' is missing"),
     ],
 )
 def test_a_misspelt_argument_is_refused_and_writes_nothing(client, root, arguments, cause):
@@ -55,10 +62,9 @@ def test_a_misspelt_argument_is_refused_and_writes_nothing(client, root, argumen
     assert everything_in(root) == {}
 
 
-def test_an_error_fits_the_output_schema(client):
+def test_a_refusal_is_a_result_and_an_unknown_tool_is_not(client):
     error = client.refused("read_file", path="../outside")
     assert error["code"] == "OutsideAuthority"
-    jsonschema.validate(error, client.tools()["read_file"].output_schema)
     with pytest.raises(MCPError, match="no tool 'resolve'"):
         client("resolve")
 

@@ -55,8 +55,8 @@ def apply(
 ) -> None:
     """Commit a patch or JSON edits: all of it, or nothing.
 
-    FILE holds a unified or git diff, a '*** Begin Patch' envelope, an LSP WorkspaceEdit, or a JSON
-    list of edits. Without FILE, or with -, standard input is read.
+    FILE holds a unified or git diff, a '*** Begin Patch' envelope, SEARCH/REPLACE blocks, an LSP
+    WorkspaceEdit, or a JSON list of edits. Without FILE, or with -, standard input is read.
     """
     typed_in = file in (None, "-") and sys.stdin is not None and sys.stdin.isatty()
     if typed_in and file is None:

@@ -7,7 +7,7 @@ import click
 
 from txcommit import NotAFile, NotFound
 from txcommit.cli.exits import UsageError
-from txcommit.cli.invocation import Invocation, examples, json_option, state_option
+from txcommit.cli.invocation import Invocation, author_option, examples, json_option, state_option
 
 
 @click.command(epilog=examples("txcommit serve --root ~/code --mode confirm"))
@@ -31,6 +31,12 @@ from txcommit.cli.invocation import Invocation, examples, json_option, state_opt
     type=click.Choice(["write", "confirm", "read-only"]),
     help="Commit when asked, ask the user first, or never write.",
 )
+@click.option(
+    "--tools",
+    type=click.Choice(["all", "files"]),
+    help="Offer every tool, or only the everyday ones.",
+)
+@author_option
 @state_option
 @json_option
 @click.pass_obj
@@ -39,6 +45,7 @@ def serve(
     roots: tuple[str, ...],
     config: str | None,
     mode: Literal["write", "confirm", "read-only"] | None,
+    tools: Literal["all", "files"] | None,
 ) -> None:
     """Run an MCP server on standard input and output."""
     if call.folder != ".":
@@ -49,7 +56,14 @@ def serve(
         import_module("mcp")
         from txcommit.mcp import serve as run_server
 
-        run_server(list(roots), state_dir=call.state_dir, config=config, mode=mode)
+        run_server(
+            list(roots),
+            state_dir=call.state_dir,
+            config=config,
+            mode=mode,
+            tools=tools,
+            author=call.author,
+        )
     except (NotFound, NotAFile) as error:
         raise UsageError(error.message, paths=error.paths) from error
     except ImportError as error:

@@ -26,7 +26,7 @@ class FileDiff:
         self._is_binary = is_binary(self._old_data) or is_binary(self._new_data)
 
     @cached_property
-    def _lines(self) -> TextDiff:
+    def lines(self) -> TextDiff:
         return TextDiff(self._old_data, self._new_data)
 
     @property
@@ -36,7 +36,7 @@ class FileDiff:
             return None
         if not self._old_data or not self._new_data:
             return _count_lines(self._new_data), _count_lines(self._old_data)
-        return self._lines.added, self._lines.removed
+        return self.lines.added, self.lines.removed
 
     def render(self) -> bytes:
         """The diff, which is empty if git would see no change."""
@@ -57,7 +57,7 @@ class FileDiff:
             for sign, side, name in (b"---", old, old_name), (b"+++", new, new_name):
                 label = name if side else NO_FILE
                 parts.append(b"%s %s%s\n" % (sign, label, b"\t" * (b" " in label)))
-            parts += self._lines.render()
+            parts += self.lines.render()
         return b"".join(parts)
 
     def _headers(self) -> Iterator[bytes]:

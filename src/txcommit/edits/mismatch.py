@@ -20,11 +20,12 @@ def listed(numbers: Iterable[int]) -> tuple[list[int], str]:
     return first[:MAX_LISTED], f"line{'s' * (len(first) > 1)} {words}"
 
 
-def ambiguous(subject: str, path: str, numbers: Iterable[int], advice: str) -> AmbiguousMatch:
-    lines, words = listed(numbers)
-    return AmbiguousMatch(
-        f"{subject} fits {path!r} at {words}. {advice}", paths=[path], details={"lines": lines}
-    )
+def ambiguous(
+    subject: str, path: str, numbers: Iterable[int], advice: str, **details: object
+) -> AmbiguousMatch:
+    details["lines"], words = listed(numbers)
+    message = f"{subject} fits {path!r} at {words}. {advice}"
+    return AmbiguousMatch(message, paths=[path], details=details)
 
 
 def no_match(subject: str, path: str, body: bytes, wanted: bytes, hint: str = "") -> NoMatch:

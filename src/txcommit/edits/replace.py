@@ -130,7 +130,9 @@ def _check_matches(body: bytes, wanted: bytes, count: int | str, path: str, hint
         )
     advice = "Add surrounding lines to single out one place"
     advice += f", or pass count={found} or 'all'." if found > count else ": these overlap."
-    raise ambiguous(_SUBJECT, path, _line_numbers(body, _offsets(body, wanted, 1)), advice)
+    raise ambiguous(
+        _SUBJECT, path, _line_numbers(body, _offsets(body, wanted, 1)), advice, count=found
+    )
 
 
 def _offsets(body: bytes, wanted: bytes, step: int) -> Iterator[int]:

@@ -109,8 +109,8 @@ class _Piece:
         before = min(group[0][0], _CONTEXT_LINES)
         after = min(len(old) - group[-1][1], _CONTEXT_LINES)
         done, stop = group[0][0] - before, group[-1][1] + after
-        new_range = _range(self._new_skipped, group[0][2] - before, group[-1][3] + after)
-        parts = [b"@@ -%s +%s @@\n" % (_range(self._old_skipped, done, stop), new_range)]
+        new_range = line_range(self._new_skipped, group[0][2] - before, group[-1][3] + after)
+        parts = [b"@@ -%s +%s @@\n" % (line_range(self._old_skipped, done, stop), new_range)]
         for i, i_end, j, j_end in [*group, (stop, stop, 0, 0)]:
             if done < i:
                 parts.append(b" " + b" ".join(old[done:i]))
@@ -122,6 +122,6 @@ class _Piece:
         return parts
 
 
-def _range(skipped: int, start: int, end: int) -> bytes:
+def line_range(skipped: int, start: int, end: int) -> bytes:
     number = skipped + start + (end > start)
     return b"%d" % number if end - start == 1 else b"%d,%d" % (number, end - start)

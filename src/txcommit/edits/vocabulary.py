@@ -199,6 +199,14 @@ class Rewind(TypedDict):
     all_authors: NotRequired[bool]
 
 
+@with_config(_STRICT)
+class Reject(TypedDict):
+    """Take hunks of the preview out of what is staged."""
+
+    op: Literal["reject"]
+    hunk_ids: list[str]
+
+
 AnyEdit = Annotated[
     Write
     | Create
@@ -213,6 +221,7 @@ AnyEdit = Annotated[
     | ApplyPatch
     | ApplyWorkspaceEdit
     | Drop
+    | Reject
     | Revert
     | Rewind,
     Field(discriminator="op"),
@@ -238,9 +247,9 @@ def _plain(name: object, value: object) -> object:
 
 
 def parse_edit(given: object) -> dict[str, Any]:
-    """One edit, checked, with its content under `data`."""
+    """One edit, checked, with its content under `data`. A null is the same as no field."""
     if isinstance(given, dict):
-        given = {name: _plain(name, value) for name, value in given.items()}
+        given = {name: _plain(name, value) for name, value in given.items() if value is not None}
     try:
         edit: dict[str, Any] = dict(_ADAPTER.validate_python(given))
     except ValidationError as error:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
 
 T = TypeVar("T")
-Approver = Callable[[Preview], bool | Awaitable[bool]]
+Approver = Callable[[Preview], bool | str | Awaitable[bool | str]]
+"""Only True is a yes. A string is a no, and its reason."""
 
 
 class _Unanswered(BaseException):
@@ -96,6 +97,13 @@ class Approval:
             raise NotApproved(
                 f"The approver failed with {self._error!r}. {result}", paths=paths
             ) from self._error
+        if isinstance(self._answer, str) and (reason := self._answer.strip()):
+            raise NotApproved(
+                f"The change was not approved. {result} The reason given: {reason}",
+                paths=paths,
+                action="fix_edit",
+                details={"reason": reason},
+            )
         if self._answer is not True:
             raise NotApproved(f"The change was not approved. {result}", paths=paths)
         asked = self._asked

@@ -37,4 +37,5 @@ class Context(Struct, frozen=True):
     def source(self) -> "Source":
         from txcommit.worktree.items import Source
 
-        return Source(self.scanner(), self.policy.roots, self.policy.state_dir, self.limits)
+        policy, is_hidden = self.policy, self.rules.is_hidden if self.policy.hide else None
+        return Source(self.scanner(), policy.roots, policy.state_dir, self.limits, is_hidden)

@@ -73,6 +73,7 @@ class Host:
         protect: Iterable[str] = (),
         allow: Iterable[str] = (),
         protect_always: Iterable[StrPath] = (),
+        hide: Iterable[str] = (),
         read_only: bool = False,
         require_read: bool = False,
         approve: Approver | None = None,
@@ -111,6 +112,7 @@ class Host:
                 read_only,
                 require_read,
                 for_user,
+                tuple(as_texts(hide)),
             )
             given = [checks] if isinstance(checks, Check | str) else list(checks or ())
             self._checks = self._load_checker(given).checks if given else ()
@@ -260,6 +262,7 @@ class Host:
             tuple(check.name for check in self._checks),
             self._limits,
             self._history,
+            policy.hide,
         )
         with typed_errors("read the status"):
             return status.server_status(self._fs, self._supervisor, summary, full=detail == "full")

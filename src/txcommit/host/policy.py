@@ -6,7 +6,7 @@ import threading
 import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from msgspec import Struct
 
@@ -37,6 +37,15 @@ PROJECT_FILES = tuple(
         "targets",
     ]
 )
+SECRET_FILES = (
+    *(".env", ".env[-._~]*", "*.env", ".envrc", ".dev.vars"),
+    *(".netrc", ".pypirc", ".git-credentials"),
+    *("id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
+    *("*.pem", "*.key", "*.p8", "*.p12", "*.pfx", "*.ppk", "*.jks", "*.keystore"),
+    *("!*.example", "!*.sample", "!*.template", "!*.dist", "!example.env", "!sample.env", "!*.pub"),
+    *(".ssh", ".gnupg", ".git", ".hg", ".svn", ".bzr", ".jj", ".sl", ".pijul", "_darcs"),
+)
+"""For `hide=`: environment files, private keys and version control's folders."""
 _PROJECT_SUFFIXES = tuple(pattern[1:] for pattern in PROJECT_FILES)
 
 # Each name also as Windows would accept it: short, with trailing dots or spaces, or with a stream.
@@ -46,6 +55,7 @@ _OURS = r"\.txcommit(?:-save|-(?:[0-9a-f]{16}|save|preserved)-[^/]*)?|txcomm~\d"
 _UNWRITABLE = re.compile(f"{_START}{_VERSION_CONTROL}|{_OURS}{_END}")
 _UNREADABLE = re.compile(f"{_START}{_OURS}{_END}")
 _MAY_BE_SEALED = re.compile(r"[/\\](?:\.|_[dD])|~")
+_VERDICTS_KEPT = 16_384
 # HFS+ leaves these out when it compares names.
 _IGNORABLE = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 
@@ -78,6 +88,12 @@ class Policy(Struct, frozen=True, dict=True):
     read_only: bool = False
     require_read: bool = False
     for_user: bool = False
+    hide: tuple[str, ...] = ()
+
+    @cached_property
+    def hides(self) -> Callable[[str], bool] | None:
+        matcher = _matcher(self.hide)
+        return matcher and lru_cache(_VERDICTS_KEPT)(matcher)
 
     @cached_property
     def matchers(self) -> tuple[Callable[[str], bool] | None, Callable[[str], bool] | None]:
@@ -121,8 +137,9 @@ class WorkspaceRules:
         # Patterns hold from each root too, or opening a subfolder would get round them.
         above = {rest for each in policy.roots if (rest := below(each, root))}
         self._prefixes = ["", *(fold(rest) + "/" for rest in above)]
-        self._hidden = self._inside(root, [policy.state_dir])
-        self._sealed = self._hidden + self._inside(root, policy.protect_always)
+        self._hides = policy.hides
+        self._state = self._inside(root, [policy.state_dir])
+        self._sealed = self._state + self._inside(root, policy.protect_always)
         self._last_cleared: str | None = None
         self._known: dict[str, tuple[str, bool]] = {}
         self._mutexes: dict[int, threading.RLock] = {}
@@ -141,16 +158,32 @@ class WorkspaceRules:
         found = (below(fold(root), fold(path)) for path in paths)
         return tuple(rest + "/" for rest in found if rest is not None)
 
-    def check_read(self, path: str) -> None:
+    def is_hidden(self, path: str) -> bool:
+        return self._hides is not None and self._matches(self._hides, fold(path))
+
+    def _check_visible(self, path: str) -> None:
+        if self.is_hidden(path):
+            raise ProtectedPath(
+                f"{path!r} is hidden by this host, so it can be neither read nor changed. Its "
+                "operator can change that with hide=.",
+                paths=[path],
+            )
+
+    def check_look(self, path: str) -> None:
         folded = fold(path)
-        if _UNREADABLE.search(folded) or (folded + "/").startswith(self._hidden):
+        if _UNREADABLE.search(folded) or (folded + "/").startswith(self._state):
             raise ProtectedPath(f"{path!r} is txcommit's own state.", paths=[path])
+
+    def check_read(self, path: str) -> None:
+        self.check_look(path)
+        self._check_visible(path)
 
     def check_write(self, path: str) -> None:
         # One staging call asks about its path several times.
         if path != self._last_cleared:
             self._policy.check_may_write()
             self.check_unprotected(path)
+            self._check_visible(path)
             self._last_cleared = path
 
     def check_unprotected(self, path: str) -> None:
@@ -213,5 +246,7 @@ class WorkspaceRules:
                 [
                     (path, (version, source is None or self._known.get(source) == (was, True)))
                     for path, version, source, was in files
+                    # A file that moved with its folder may never have been read.
+                    if source in (None, path) or self._known.get(source or "", ("",))[0] == was
                 ]
             )

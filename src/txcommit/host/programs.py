@@ -131,11 +131,9 @@ class Programs(Draft):
             getattr(self, part["op"])(**{name: it for name, it in part.items() if name != "op"})
 
         def change(tree: StagedTree) -> None:
-            adoption, tree.is_known = Adoption(inputs, copy, tree, stage), True
-            try:
+            adoption = Adoption(inputs, copy, tree, stage)
+            with tree.as_known():
                 adoption.adopt(changes)
-            finally:
-                tree.is_known = False
             changed.update(adoption.changed)
 
         with self._mutex:

@@ -132,7 +132,8 @@ class WorkspaceSnapshots:
         summary.folders_deleted += (
             (path, mode or 0) for path, mode in summary.folder_modes.items()
         )
-        return changed(make_preview(summary, revision=0), skipped=span.skipped)
+        preview = make_preview(summary, revision=0, is_hidden=self._context.rules.is_hidden)
+        return changed(preview, skipped=span.skipped)
 
     def rewind(
         self,

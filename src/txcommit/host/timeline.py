@@ -56,7 +56,8 @@ class Timeline:
     def show(self, receipt_id: str) -> Preview:
         """What a retained commit did."""
         with typed_errors("read the history"):
-            return make_preview(self._context.engine.config.history().load(receipt_id), revision=0)
+            summary = self._context.engine.config.history().load(receipt_id)
+        return make_preview(summary, revision=0, is_hidden=self._context.rules.is_hidden)
 
     def revert(self, receipt_id: str) -> Transaction:
         """A transaction in which the inverse of a retained commit is staged."""

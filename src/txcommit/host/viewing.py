@@ -1,20 +1,16 @@
 """The calls that look at the tree. A workspace shows the disk, and a transaction what is staged."""
 
 import builtins
-from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from txcommit.disk.files import typed_errors
-from txcommit.errors import InvalidEdit, NotFound
+from txcommit.errors import NotFound
 from txcommit.host.context import Context
 from txcommit.models import FileInfo, Match
 from txcommit.staging.paths import StrPath, as_text
 
 if TYPE_CHECKING:
     from txcommit.worktree.answers import Question
-    from txcommit.worktree.layer import Layer
-    from txcommit.worktree.view import View
 
 
 class Viewing:
@@ -25,30 +21,21 @@ class Viewing:
     def _answer(self, question: "Question") -> Any:
         raise NotImplementedError
 
-    def _question(self, call: str, subject: str, ask: Callable[["Layer"], object]) -> Any:
-        from txcommit.worktree.answers import Question
+    def _ask_about(self, name: str, first: str, **options: object) -> Any:
+        from txcommit.host.questions import question
 
-        with typed_errors("look at", subject):
-            return self._answer(Question(call, subject, ask))
-
-    def _view(self) -> "View":
-        from txcommit.worktree.view import View
-
-        context = self._context
-        return View(context.scanner(), context.rules, context.limits)
+        asked = question(self._context, name, first, options)
+        with typed_errors("look at", asked.subject):
+            return self._answer(asked)
 
     def exists(self, path: StrPath) -> bool:
         """Whether anything is at the path: a file, a folder, or a link wherever it leads."""
-        given = as_text(path)
-        return bool(
-            self._question(f"exists({given!r})", given, partial(self._view().exists, given))
-        )
+        return bool(self._ask_about("exists", as_text(path)))
 
     def stat(self, path: StrPath, *, follow: bool = False) -> FileInfo:
         """What is at the path. With `follow`, what a link there leads to."""
         given = as_text(path)
-        ask = partial(self._view().stat, given, follow)
-        found: FileInfo | None = self._question(_call("stat", given, follow=follow), given, ask)
+        found: FileInfo | None = self._ask_about("stat", given, follow=follow)
         if found is None:
             raise NotFound(f"{given!r} does not exist.", paths=[given])
         return found
@@ -56,21 +43,14 @@ class Viewing:
     def list(self, path: StrPath = ".", *, ignored: bool = False) -> builtins.list[str]:
         """The sorted names in a folder. With `ignored`, also those that git ignores."""
         given = as_text(path)
-        ask = partial(self._view().list, given, ignored)
-        paths = self._question(_call("list", given, ignored=ignored), given, ask)
+        paths = self._ask_about("list", given, ignored=ignored)
         if paths is None:
             raise NotFound(f"The folder {given!r} does not exist.", paths=[given])
         return [each.rpartition("/")[2] for each in paths]
 
     def glob(self, pattern: str, *, ignored: bool = False) -> builtins.list[str]:
         """The sorted paths of the files and links that match. End it in `/` to find folders."""
-        from txcommit.worktree.globbing import Glob, find_paths
-
-        scanner = self._context.scanner()
-        ask = partial(find_paths, scanner, glob=Glob(scanner, pattern), ignored=ignored)
-        paths: builtins.list[str] = self._question(
-            _call("glob", pattern, ignored=ignored), ".", ask
-        )
+        paths: builtins.list[str] = self._ask_about("glob", as_text(pattern), ignored=ignored)
         return paths
 
     def grep(
@@ -85,22 +65,8 @@ class Viewing:
         limit: int | None = None,
     ) -> builtins.list[Match]:
         """The lines that hold the pattern, in path order: all of them, or the first `limit`."""
-        from txcommit.worktree.globbing import Glob
-        from txcommit.worktree.grepping import Grep
-        from txcommit.worktree.matching import Matcher
-
-        if limit is not None and (type(limit) is not int or limit < 1):
-            raise InvalidEdit(f"limit={limit!r} must be a positive number.")
-        scanner, limits = self._context.scanner(), self._context.limits
-        matcher = Matcher(pattern, regex=regex, ignore_case=ignore_case, encoding=encoding)
-        files = None if glob is None else Glob(scanner, glob)
-        ask = Grep(scanner, limits, matcher, files, ignored=ignored, limit=limit)
-        options = {"regex": regex, "ignore_case": ignore_case, "ignored": ignored}
-        call = _call("grep", pattern, glob=glob, encoding=encoding, limit=limit, **options)
-        matches: builtins.list[Match] = self._question(call, ".", ask)
+        matching = {"regex": regex, "ignore_case": ignore_case, "encoding": encoding}
+        matches: builtins.list[Match] = self._ask_about(
+            "grep", pattern, glob=glob, ignored=ignored, limit=limit, **matching
+        )
         return matches
-
-
-def _call(name: str, first: object, **options: object) -> str:
-    given = "".join(f", {option}={value!r}" for option, value in options.items() if value)
-    return f"{name}({first!r}{given})"

@@ -93,6 +93,12 @@ class Workspace(Timeline, Viewing):
         loop = running_loop() if context.approve else None
         return self._transaction(context, self._guard, loop or self._loop)
 
+    def load(self, data: bytes) -> Transaction:
+        """The transaction that `Transaction.dump` stored, under this host's rules."""
+        transaction = self.begin()
+        transaction._load(data)
+        return transaction
+
     def apply(
         self,
         edits: Edits,

@@ -1,109 +1,175 @@
 """What each tool takes. A class's docstring is its tool's description."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, SkipValidation
+from pydantic import Field
 
-from txcommit.edits.vocabulary import WHOLE, AnyEdit
+from txcommit.edits.vocabulary import WHOLE
 from txcommit.mcp.configuration import Strict
 
 PAGE_CHARACTERS = 40_000
 
-_Workspace = Annotated[
-    str | None,
-    Field(description="A root, or a folder under one. Optional when there is one root."),
-]
-# The library checks them itself, and names the edit that is wrong.
-_Edits = Annotated[
-    SkipValidation[list[AnyEdit]], Field(description="Applied in order, all or none.")
-]
-_Key = Annotated[
-    str | None,
-    Field(
-        description="A new unique string for each change. Sent again with the same request, it "
-        "returns the first receipt and changes nothing."
-    ),
-]
-_Head = Annotated[
-    str | None, Field(description="Refuse unless git's HEAD is this branch or commit.")
-]
-_Digest = Annotated[
-    str | None, Field(description="From a preview: refuse unless the change is exactly that one.")
-]
-_DryRun = Annotated[
-    bool,
-    Field(description="Only show the diff, or the receipt if `key` has committed. No check runs."),
-]
-_From = Annotated[
-    int, Field(alias="from", ge=0, description="The `next_from` of the page before."), WHOLE
-]
+_From = Annotated[int, Field(alias="from", ge=0), WHOLE]
 _Positive = Annotated[int, Field(ge=1), WHOLE]
-_Wait = Annotated[
-    float, Field(ge=0, le=300, description="How long to wait for the checks to finish.")
-]
+_Wait = Annotated[float, Field(ge=0, le=300)]
 
 
-class InTransaction(Strict):
+class InWorkspace(Strict):
+    workspace: str | None = None
+
+
+class InTransaction(InWorkspace):
     transaction_id: str
-    workspace: _Workspace = None
 
 
-class ReadFile(Strict):
-    """Read a page of a file, with its version. A file must be read before it is changed, and read
-    to its end before it is overwritten or deleted."""
+class Committing(InWorkspace):
+    key: str | None = None
+    dry_run: bool = False
+
+
+class Guarded(Strict):
+    digest: str | None = None
+    expected_head: str | None = None
+
+
+# The everyday tools.
+
+
+class ReadFile(InWorkspace):
+    """Read a page of a text file, or an image, with its version. For the next page, pass
+    `next_from` as `from`. Read a file before you change it, and to its end before you overwrite or
+    delete it."""
 
     path: str
     start: _From = 0
-    line: _Positive | None = Field(None, description="Start at this line, in place of `from`.")
-    limit: _Positive = Field(PAGE_CHARACTERS, description="At most this many characters.")
-    encoding: str | None = Field(None, description="A Python codec, if it is not UTF-8.")
-    transaction_id: str | None = Field(None, description="Read the file as staged there.")
-    workspace: _Workspace = None
+    line: Annotated[int, WHOLE] | None = Field(None, description="First line. -5: the last five.")
+    limit: _Positive = Field(PAGE_CHARACTERS, description="Characters.")
+    encoding: str | None = None
+    transaction_id: str | None = None
 
 
-class Committing(Strict):
-    key: _Key = None
-    dry_run: _DryRun = False
-    digest: _Digest = None
-    expected_head: _Head = None
-    workspace: _Workspace = None
+class ListFiles(InWorkspace):
+    """List a folder, or the files under it that match a glob such as `**/*.py`. Folders end in /.
+    `details` adds size, mode and time. `ignored` adds what git ignores."""
+
+    path: str = "."
+    pattern: str | None = None
+    details: bool = False
+    ignored: bool = False
+    start: _From = 0
+    transaction_id: str | None = None
 
 
-class CommitFiles(Committing):
-    """Change any number of files in one durable step: all of them, or none. Required checks run
-    first. This is the usual way to edit. Read the files beforehand, and pass a key. To overwrite
-    or delete a file, pass `expected`: its version from your read_file or your last receipt."""
+class SearchFiles(InWorkspace):
+    """Find the lines that hold `pattern`, which is literal text unless `regex`. `glob` picks the
+    files, such as `src/**/*.ts`. `ignored` adds what git ignores."""
 
-    edits: _Edits
+    pattern: str
+    glob: str | None = None
+    regex: bool = False
+    ignore_case: bool = False
+    ignored: bool = False
+    limit: _Positive = 100
+    transaction_id: str | None = None
 
 
-class CommitRevert(Committing):
-    """Undo an earlier commit with a new one. Later edits elsewhere in its files are kept."""
+class EditFile(Committing):
+    """Replace the text `old` with `new`. It must occur exactly once, unless `replace_all`. Line
+    endings and encoding are kept."""
 
-    receipt_id: str = Field(description="A receipt's id. transaction_history lists them.")
+    path: str
+    old: str
+    new: str
+    replace_all: bool = False
+    encoding: str | None = None
 
 
-class CommitOutcome(Strict):
-    """Find out whether a key's commit happened, after a lost reply or a restart."""
+class WriteFile(Committing):
+    """Create a file and its folders, or overwrite one. To overwrite, pass `expected`: its version
+    from your last read or receipt."""
+
+    path: str
+    content: str
+    expected: str | None = None
+
+
+class ApplyPatch(Committing):
+    """Change several files at once, all or none. Takes a unified or git diff, a `*** Begin Patch`
+    envelope, or SEARCH/REPLACE blocks that each follow their file's path."""
+
+    patch: str
+
+
+class MoveFile(Committing):
+    """Move or rename a file or folder, or with `copy` copy it. It never overwrites."""
+
+    source: str
+    destination: str
+    keep_source: bool = Field(False, alias="copy")
+
+
+class DeleteFile(Committing):
+    """Delete a file or folder that you have read. `expected` is as in write_file."""
+
+    path: str
+    expected: str | None = None
+
+
+class CreateFolder(Committing):
+    """Make an empty folder."""
+
+    path: str
+
+
+class Snapshot(InWorkspace):
+    """Record all files that git does not ignore, for a later rewind."""
+
+    label: str | None = None
+
+
+class Rewind(Committing):
+    """Take back all changes since the snapshot `since`, however they were made. With the snapshot
+    `until`, later edits stay. `paths` limits it."""
+
+    since: str
+    until: str | None = None
+    paths: list[str] | None = None
+
+
+# The rest.
+
+
+class CommitFiles(Guarded, Committing):
+    """Make any edits to any number of files in one step, after the required checks. To overwrite
+    or delete a file, pass `expected`."""
+
+    # The library checks them itself, and names the edit that is wrong.
+    edits: Any
+    message: str | None = None
+
+
+class CommitRevert(Guarded, Committing):
+    """Undo a commit with a new one. Later edits elsewhere in its files stay."""
+
+    receipt_id: str
+
+
+class CommitOutcome(InWorkspace):
+    """After a lost reply: whether a key committed. `sent_at` is when it was first sent, in seconds
+    since 1970."""
 
     key: str
-    sent_at: float | None = Field(
-        None, ge=0, le=1e11, description="When the key was first sent, in seconds since 1970."
-    )
-    workspace: _Workspace = None
+    sent_at: float | None = Field(None, ge=0, le=1e11)
 
 
-class TransactionStart(Strict):
+class TransactionStart(InWorkspace):
     """Begin a change that is built over several calls. Nothing is written before its commit."""
-
-    workspace: _Workspace = None
 
 
 class TransactionStage(InTransaction):
-    """Add edits to a transaction. Each is one revision; if one fails, none is added. To overwrite
-    or delete a file, pass `expected`, as in commit_files."""
+    """Add edits to a transaction."""
 
-    edits: _Edits
+    edits: Any = Field(description="As in commit_files.")
 
 
 class TransactionPreview(InTransaction):
@@ -113,62 +179,54 @@ class TransactionPreview(InTransaction):
 
 
 class TransactionValidate(InTransaction):
-    """Run the operator's checks on what is staged. If the reply is not `finished`, they go on:
-    ask check_status. Commands run the staged code, on a copy."""
+    """Run the operator's checks, or those named, on what is staged. If not `finished`, ask
+    check_status. `fresh` reuses no pass. `cancel` stops the last run."""
 
-    checks: list[str] | None = Field(None, description="Names from server_status. Default: all.")
-    key: str | None = Field(None, description="The same key gives the same run again.")
-    fresh: bool = Field(False, description="Reuse no earlier pass.")
+    checks: list[str] | None = None
+    key: str | None = None
+    fresh: bool = False
     wait_seconds: _Wait = 30
-    cancel: bool = Field(False, description="Start nothing, and stop the last run.")
+    cancel: bool = False
 
 
-class TransactionHistory(Strict):
-    """List a transaction's edits, or undo or redo its last one. Without `transaction_id`, list
-    the commits that commit_revert can undo."""
+class TransactionHistory(InWorkspace):
+    """List, undo or redo a transaction's edits. Without `transaction_id`, list the commits."""
 
     transaction_id: str | None = None
     action: Literal["list", "undo", "redo"] = "list"
-    workspace: _Workspace = None
 
 
 class TransactionRebase(InTransaction):
-    """After a Conflict, carry the staged work over other people's changes. Where they overlap it
-    names the lines and changes nothing."""
+    """After a Conflict, carry the staged work over other people's changes."""
 
 
-class TransactionCommit(InTransaction):
-    """Write all that is staged, durably, or none of it. Required checks need a current pass. A
-    refusal keeps the transaction. With its key, it can be sent again even after a restart."""
+class TransactionCommit(Guarded, InTransaction):
+    """Write all that is staged, or none of it. Required checks need a current pass."""
 
-    key: _Key = None
-    digest: _Digest = None
-    expected_head: _Head = None
+    key: str | None = None
+    message: str | None = None
 
 
 class TransactionRollback(InTransaction):
-    """Discard a transaction, and stop its checks."""
+    """Discard a transaction."""
 
 
-class CheckStatus(Strict):
-    """A run's results, with each log's tail. Only `passed` or `cached`, and not `stale`, means
-    that something was verified."""
+class CheckStatus(InWorkspace):
+    """A run's results. Only `passed` or `cached`, and not `stale`, means verified."""
 
     run_id: str
     wait_seconds: _Wait = 0
-    workspace: _Workspace = None
 
 
-class CheckLog(Strict):
+class CheckLog(InWorkspace):
     """A page of one check's output."""
 
     run_id: str
     check: str
     start: _From = 0
-    workspace: _Workspace = None
 
 
 class ServerStatus(Strict):
-    """The roots, mode, checks and limits, the open transactions, and any unfinished commit."""
+    """The roots, mode, checks, limits, open transactions and unfinished commits."""
 
     detail: Literal["summary", "full"] = "summary"

@@ -14,9 +14,10 @@ from pydantic import (
     ValidationError,
 )
 
-from txcommit import Check, HistoryLimits, InvalidConfig, Limits
+from txcommit import SECRET_FILES, Check, HistoryLimits, InvalidConfig, Limits
 
 Mode = Literal["write", "confirm", "read-only"]
+ToolSet = Literal["all", "files"]
 
 MAX_FILE_BYTES = 1 << 20
 
@@ -63,10 +64,14 @@ class _Limits(Strict):
 class _History(Strict):
     commits: NonNegativeInt = HistoryLimits.commits
     total_bytes: NonNegativeInt = HistoryLimits.total_bytes
+    snapshots: NonNegativeInt = HistoryLimits.snapshots
+    snapshot_bytes: NonNegativeInt = HistoryLimits.snapshot_bytes
 
 
 class _File(Strict):
     mode: Mode = "write"
+    tools: ToolSet = "all"
+    hide: list[str] | None = None
     protect: list[str] = []
     allow: list[str] = []
     checks: list[Annotated[_Check, BeforeValidator(_named)]] = []
@@ -80,22 +85,29 @@ class Settings:
     limits: Limits
     open_transactions: int
     host_options: dict[str, Any]
+    tools: ToolSet
+    author: str | None
 
 
-def load(path: str | None, mode: Mode | None) -> Settings:
+def load(
+    path: str | None, mode: Mode | None, tools: ToolSet | None = None, author: str | None = None
+) -> Settings:
     if mode not in (None, *get_args(Mode)):
         raise InvalidConfig(f"The mode is 'write', 'confirm' or 'read-only', not {mode!r}.")
     file = _File() if path is None else _read(path)
     limits = Limits(**file.limits.model_dump(exclude={"open_transactions"}))
     history = HistoryLimits(**file.history.model_dump())
     options = {
+        # To add one pattern must not show all the rest.
+        "hide": [] if file.hide == [] else [*SECRET_FILES, *(file.hide or ())],
         "protect": file.protect,
         "allow": file.allow,
         "protect_always": path,
         "checks": [Check(**check.model_dump()) for check in file.checks],
         "history": history if history.commits and history.total_bytes else None,
     }
-    return Settings(mode or file.mode, limits, file.limits.open_transactions, options)
+    most = file.limits.open_transactions
+    return Settings(mode or file.mode, limits, most, options, tools or file.tools, author)
 
 
 def _read(path: str) -> _File:

@@ -30,7 +30,8 @@ MAX_FILES_NAMED = 200
 MAX_QUESTIONS_OPEN = 64
 # A client may never come back with its answer, so a turn also ends by itself.
 _TURN_S = 60.0
-_NO_FIELDS = {"type": "object", "properties": {}}
+_REASON = {"type": "string", "title": "To refuse, say why", "description": "Empty for a yes."}
+_FORM = {"type": "object", "properties": {"reason": _REASON}}
 _REQUEST = "approval"
 
 Subject = tuple[str, str, tuple[str, ...]]
@@ -50,7 +51,7 @@ class Question(BaseException):
 class Answers:
     """Those given during one call."""
 
-    given: dict[Subject, bool] = field(default_factory=dict)
+    given: dict[Subject, bool | str] = field(default_factory=dict)
     workspace: str = ""
     """Set by the tool, since a preview does not say where it is."""
 
@@ -58,7 +59,13 @@ class Answers:
 answers: ContextVar[Answers] = ContextVar("answers")
 
 
-def approve(preview: Preview) -> bool:
+def _verdict(answer: ElicitResult) -> bool | str:
+    """Only an acceptance is sure to carry the form, so one with a reason is a no."""
+    reason = (answer.content or {}).get("reason")
+    return (isinstance(reason, str) and reason.strip()) or answer.action == "accept"
+
+
+def approve(preview: Preview) -> bool | str:
     call = answers.get()
     subject = call.workspace, preview.digest, tuple(check.name for check in preview.commands)
     if subject not in call.given:
@@ -143,7 +150,7 @@ class Consent:
         call, subject = self._open.pop(params.request_state)
         answer = (params.input_responses or {}).get(_REQUEST)
         if isinstance(answer, ElicitResult):
-            call.given[subject] = answer.action == "accept"
+            call.given[subject] = _verdict(answer)
         return call
 
     async def ask(
@@ -162,15 +169,13 @@ class Consent:
             if len(self._open) >= MAX_QUESTIONS_OPEN:
                 del self._open[next(iter(self._open))]
             self._open[state := secrets.token_hex(16)] = call, question.subject
-            form = ElicitRequestFormParams(message=question.message, requested_schema=_NO_FIELDS)
+            form = ElicitRequestFormParams(message=question.message, requested_schema=_FORM)
             return InputRequiredResult(
                 input_requests={_REQUEST: ElicitRequest(params=form)}, request_state=state
             )
         try:
-            answer = await context.session.elicit_form(
-                question.message, _NO_FIELDS, context.request_id
-            )
+            answer = await context.session.elicit_form(question.message, _FORM, context.request_id)
         except (MCPError, ValueError) as error:
             raise NotApproved(f"Asking the user failed: {error}. Nothing was done.") from error
-        call.given[question.subject] = answer.action == "accept"
+        call.given[question.subject] = _verdict(answer)
         return None

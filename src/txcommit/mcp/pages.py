@@ -27,6 +27,11 @@ def page_of(text: str, start: int, limit: int = PAGE_CHARACTERS) -> tuple[str, i
 
 def _start_of(line: int, text: str) -> int:
     start = 0
+    if line == 0:
+        raise InvalidEdit("'line' counts from 1, or from -1 at the end of the file.")
+    if line < 0:
+        before = text.removesuffix("\n").rsplit("\n", min(-line, len(text)))
+        return len(before[0]) + 1 if len(before) > -line else 0
     for passed in range(1, line):
         start = text.find("\n", start) + 1
         if not start:

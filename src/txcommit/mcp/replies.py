@@ -1,26 +1,20 @@
 """From a result to a reply: plain data, of bounded size, that any JSON reader takes."""
 
+import base64
 import json
 import re
 from typing import Any
 
 import msgspec
-from mcp.types import CallToolResult, TextContent
-from pydantic import BaseModel, TypeAdapter
-from pydantic.json_schema import GenerateJsonSchema
+from mcp.types import AudioContent, CallToolResult, ImageContent, TextContent
 
 from txcommit.mcp.arguments import PAGE_CHARACTERS
-from txcommit.mcp.results import Failure
+from txcommit.mcp.results import Media
 
 LIST_CHARACTERS = 20_000
 _CHARACTERS_A_VALUE = 10
 # Bytes that do not decode, in text or in a name. UTF-8 cannot carry them.
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_CUT = {
-    "type": "object",
-    "additionalProperties": {"type": "integer"},
-    "description": "Present if the reply was cut: each field that was, with its full length.",
-}
 
 
 def is_lossy(text: str) -> bool:
@@ -28,6 +22,11 @@ def is_lossy(text: str) -> bool:
 
 
 def reply(result: object, *, is_error: bool = False) -> CallToolResult:
+    if isinstance(result, Media):
+        answer, kind = reply(result.file), result.file.mime_type
+        block = ImageContent if kind.startswith("image/") else AudioContent
+        answer.content.append(block(data=base64.b64encode(result.data).decode(), mime_type=kind))
+        return answer
     cut: dict[str, int] = {}
     data, _ = _fit(msgspec.to_builtins(result, enc_hook=str), "", cut)
     if cut:
@@ -49,8 +48,9 @@ def _fit(value: Any, where: str, cut: dict[str, int]) -> tuple[Any, int]:
         return value, len(value) + _CHARACTERS_A_VALUE
     if not isinstance(value, dict | list | tuple):
         return value, _CHARACTERS_A_VALUE
-    # An object has fixed fields, except in an error's details, which may have one for each path.
-    bounded = not isinstance(value, dict) or where.startswith("details.")
+    # An object has fixed fields, except for these, which may have one for each path.
+    by_path = where.startswith("details.") or where.endswith("skipped")
+    bounded = not isinstance(value, dict) or by_path
     # A verdict is never left out. There is one for each check that the operator configured.
     bounded = bounded and where != "results"
     kept, size = {}, _CHARACTERS_A_VALUE
@@ -61,22 +61,3 @@ def _fit(value: Any, where: str, cut: dict[str, int]) -> tuple[Any, int]:
         kept[name], more = _fit(item, f"{where}.{name}" if where else str(name), cut)
         size += more + len(str(name))
     return (kept if isinstance(value, dict) else list(kept.values())), size
-
-
-class _Terse(GenerateJsonSchema):
-    """A model reads every schema in every conversation."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False
-
-
-def input_schema(arguments: type[BaseModel]) -> dict[str, Any]:
-    schema = arguments.model_json_schema(schema_generator=_Terse)
-    return {name: part for name, part in schema.items() if name not in ("title", "description")}
-
-
-def output_schema(result: Any) -> dict[str, Any]:
-    """It allows for a failure too, since some clients check that against the schema as well."""
-    adapter: TypeAdapter[object] = TypeAdapter(result | Failure)
-    schema = adapter.json_schema(mode="serialization", schema_generator=_Terse)
-    return {"type": "object", "properties": {"cut": _CUT}, **schema}

@@ -1,26 +1,13 @@
 """What the tools return, where the library's own types do not serve."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 import txcommit
-from txcommit import CheckResult, PreviewFile, Receipt
-from txcommit.errors import Action, ErrorOutcome
+from txcommit import CheckResult, Match, PreviewFile, Receipt
 from txcommit.mcp.configuration import Mode
-
-
-@dataclass(frozen=True)
-class Failure:
-    """An error. `outcome` says whether files were changed, and `action` what is safe to do."""
-
-    code: str
-    message: str
-    paths: list[str]
-    outcome: ErrorOutcome
-    action: Action
-    preserved: list[str]
-    details: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -38,6 +25,60 @@ class FilePage:
 
 
 @dataclass(frozen=True)
+class MediaFile:
+    path: str
+    version: str
+    mime_type: str
+
+
+@dataclass(frozen=True)
+class Media:
+    """Its bytes go to the model as an image or a sound."""
+
+    file: MediaFile
+    data: bytes
+
+
+@dataclass(frozen=True)
+class FileDetails:
+    path: str
+    kind: str
+    size: int
+    mode: str | None
+    modified: datetime | None
+    target: str | None
+
+
+@dataclass(frozen=True)
+class Files:
+    workspace: str
+    files: Sequence[str | FileDetails]
+    total: int
+    next_from: int | None
+
+
+@dataclass(frozen=True)
+class Matches:
+    matches: list[Match]
+    more: bool
+
+
+@dataclass(frozen=True)
+class EarlierSnapshot:
+    id: str
+    label: str | None
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Taken:
+    id: str
+    skipped: dict[str, str]
+    """Apart from what git ignores."""
+    earlier: list[EarlierSnapshot]
+
+
+@dataclass(frozen=True)
 class Changes:
     revision: int
     digest: str
@@ -46,6 +87,7 @@ class Changes:
     folders_deleted: tuple[str, ...]
     diff: str
     next_from: int | None
+    skipped: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -53,6 +95,8 @@ class Committed:
     outcome: Literal["committed", "not_committed"]
     receipt: Receipt | None = None
     preview: Changes | None = None
+    diff: str | None = None
+    skipped: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)

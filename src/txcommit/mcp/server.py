@@ -20,20 +20,25 @@ from pydantic import ValidationError
 
 import txcommit
 from txcommit import InvalidEdit, TxCommitError
-from txcommit.mcp import consent
-from txcommit.mcp.configuration import Mode, Settings, explain, load
-from txcommit.mcp.replies import input_schema, output_schema, reply
+from txcommit.mcp import consent, file_tools, transaction_tools  # noqa: F401 - they fill the table
+from txcommit.mcp.configuration import Mode, Settings, ToolSet, explain, load
+from txcommit.mcp.registry import TOOLS, Tool
+from txcommit.mcp.replies import reply
+from txcommit.mcp.schemas import as_meant, input_schema
 from txcommit.mcp.session import Session
-from txcommit.mcp.tools import TOOLS, Tool
 
 CALLS_AT_ONCE = 32
 
 _INSTRUCTIONS = (
-    "Changes files under {roots!r}, all or none, in {mode} mode. Read each file with read_file, "
-    "then send all the edits in one commit_files call with a new key. If its reply is lost, ask "
-    "commit_outcome, or send it again with the same key. Use a transaction to build a change in "
-    "steps, or to run slow checks. An error's `outcome` says whether files were changed, and its "
-    "`action` what to do next."
+    "Reads and changes files under {roots!r}, in {mode} mode. Paths are relative to `workspace`, "
+    "which is a root or a folder under one, and is optional with one root. Read a file before you "
+    "change it. Each call is durable, and all or none. `dry_run` only shows the diff. `key` is any "
+    "new string: sent again with it, a call changes nothing twice. An error's `outcome` says "
+    "whether files were changed, and its `action` what to do next."
+)
+_MORE_INSTRUCTIONS = (
+    " Use a transaction to build a change in steps, or to run slow checks. `digest`, from a "
+    "preview, refuses any other change. `expected_head` refuses any other git branch or commit."
 )
 _log = logging.getLogger(__name__)
 
@@ -43,11 +48,17 @@ class InternalError(TxCommitError):
 
 
 def serve(
-    roots: Sequence[str], *, state_dir: str | None, config: str | None, mode: Mode | None
+    roots: Sequence[str],
+    *,
+    state_dir: str | None,
+    config: str | None,
+    mode: Mode | None,
+    tools: ToolSet | None = None,
+    author: str | None = None,
 ) -> None:
     """Serve one client on standard input and output, until it hangs up."""
     # No shell reads a client's configuration, so `~` arrives as it was typed.
-    settings = load(config and os.path.expanduser(config), mode)
+    settings = load(config and os.path.expanduser(config), mode, tools, author)
     folders = [os.path.expanduser(root) for root in roots]
     with start_host(folders, state_dir and os.path.expanduser(state_dir), settings) as host:
         anyio.run(_over_stdio, host, make_server(host, settings))
@@ -92,18 +103,20 @@ def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
     # The transport reads and writes in the default pool, which waiting calls must not use up.
     threads = anyio.CapacityLimiter(CALLS_AT_ONCE)
     has_commands = any(check.command for check in settings.host_options["checks"])
+    is_small = settings.tools == "files"
+    offered = {name: tool for name, tool in TOOLS.items() if tool.is_everyday or not is_small}
 
     @asynccontextmanager
     async def connection(_: Server[Session]) -> AsyncIterator[Session]:
         yield Session(host, roots, settings)
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return await anyio.to_thread.run_sync(_listing, has_commands)
+        return await anyio.to_thread.run_sync(_listing, offered, has_commands, is_small)
 
     async def call_tool(
         context: ServerRequestContext[Session], params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        if params.name not in TOOLS:
+        if params.name not in offered:
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:100]!r}.")
         session = context.lifespan_context
         answers = session.consent.resume(params)
@@ -127,14 +140,17 @@ def make_server(host: txcommit.Host, settings: Settings) -> Server[Session]:
     return Server(
         "txcommit",
         version=txcommit.__version__,
-        instructions=_INSTRUCTIONS.format(roots=list(roots), mode=settings.mode),
+        instructions=_INSTRUCTIONS.format(roots=list(roots), mode=settings.mode)
+        + ("" if is_small else _MORE_INSTRUCTIONS),
         lifespan=connection,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
 
 
-def _listing(has_commands: bool) -> types.ListToolsResult:
+def _listing(offered: dict[str, Tool], has_commands: bool, is_small: bool) -> types.ListToolsResult:
+    """With no output schemas, which would be most of it."""
+
     def describe(name: str, tool: Tool) -> types.Tool:
         annotations = tool.annotations
         if annotations.open_world_hint and not has_commands:
@@ -143,12 +159,11 @@ def _listing(has_commands: bool) -> types.ListToolsResult:
         return types.Tool(
             name=name,
             description=" ".join((inspect.getdoc(tool.takes) or "").split()),
-            input_schema=input_schema(tool.takes),
-            output_schema=output_schema(tool.returns),
+            input_schema=input_schema(tool.takes, ["transaction_id"] if is_small else ()),
             annotations=annotations,
         )
 
-    return types.ListToolsResult(tools=[describe(*each) for each in TOOLS.items()])
+    return types.ListToolsResult(tools=[describe(*each) for each in offered.items()])
 
 
 def _call(
@@ -157,7 +172,7 @@ def _call(
     tool = TOOLS[params.name]
     consent.answers.set(answers)
     try:
-        return reply(tool.run(session, _parse(tool, params.arguments or {})))
+        return reply(tool.run(session, _parse(tool, as_meant(params.arguments or {}))))
     except consent.Question as question:
         return question
     except TxCommitError as error:

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from urllib.parse import quote, unquote_to_bytes
 
 from txcommit import (
@@ -60,8 +61,11 @@ class Session:
         self._open: dict[str, Open] = {}
         self._ended: dict[str, Ended] = {}
 
-    def workspace(self, given: str | None) -> Workspace:
-        """One reader for each folder, however it is spelt."""
+    def workspace(self, given: str | None, path: str | None = None) -> Workspace:
+        """One reader for each folder, however it is spelt. An absolute `path` can pick the root."""
+        if given is None and path is not None:
+            holding = [root for root in self._roots if PurePath(path).is_relative_to(root)]
+            given = min(holding, key=len, default=None)
         if given is None or not os.path.isabs(given):
             if len(self._roots) > 1:
                 raise InvalidEdit(
@@ -70,7 +74,7 @@ class Session:
             given = os.path.join(self._roots[0], given) if given else self._roots[0]
         if given in self._workspaces:
             return self._workspaces[given]
-        opened = self.host.open(given)
+        opened = self.host.open(given, author=self.settings.author)
         # A client may carry any number of conversations over one connection.
         opened.note_shared()
         return self._workspaces.setdefault(opened.root, opened)

@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from txcommit.disk.files import typed, typed_errors
 from txcommit.edits import text
@@ -24,6 +24,9 @@ from txcommit.staging.reapply import rebase
 from txcommit.staging.request import Edit, as_edit
 from txcommit.staging.resolver import Rules
 from txcommit.staging.tree import StagedTree, require_file
+
+if TYPE_CHECKING:
+    from txcommit.edits.hunks import LineHunk
 
 Content = str | bytes
 Expected = str | Absent | None
@@ -49,6 +52,7 @@ class Draft:
         self._done: list[Log] = []
         self._undone: list[tuple[Edit, Log]] = []
         self._rebases = 0
+        self._splits: dict[tuple[str, str], list[LineHunk]] = {}
         self._preview: Preview | None = None
         self._closed: str | None = None
 
@@ -106,6 +110,14 @@ class Draft:
                 self._rules.note_read(entry.origin, original.version, whole)
         document = Document(located, entry.data, entry.version)
         return with_lazy(document, decode=partial(text.decode, encoding=encoding))
+
+    def note_shown(self, document: Document) -> None:
+        """The reader has now seen all of a document that it read with `whole=False`."""
+        with self._mutex:
+            self._check_open()
+            entry = self._tree.overlay.peek(document.path)
+            if entry is not None and entry.version == document.version:
+                self.read(document.path)
 
     def write(
         self,
@@ -308,7 +320,7 @@ class Draft:
         reverse: bool = False,
         encoding: str | None = None,
     ) -> None:
-        """Apply a unified diff, a git diff or a `*** Begin Patch` envelope."""
+        """Apply a unified or git diff, a `*** Begin Patch` envelope or SEARCH/REPLACE blocks."""
         from txcommit.edits.patch import apply_patch
 
         patch = _content(patch, "A patch")
@@ -355,6 +367,19 @@ class Draft:
         given = as_text(path)
         self._stage(as_edit("drop", path=given), lambda tree: drop(tree, given))
 
+    def reject(self, *hunk_ids: str) -> None:
+        """Take these hunks of the preview out of what is staged. The others keep their ids."""
+        from txcommit.staging.rejecting import reject
+
+        if not all(isinstance(each, str) for each in hunk_ids):
+            raise InvalidEdit("reject takes hunks' ids, each as an argument of its own.")
+
+        def change(tree: StagedTree) -> None:
+            with tree.as_known():
+                reject(tree, frozenset(hunk_ids), self._splits)
+
+        self._stage(as_edit("reject", hunk_ids=list(hunk_ids)), change)
+
     def undo(self) -> bool:
         """Take back the last staging call since the last rebase. False if there is none."""
         with self._mutex:
@@ -397,7 +422,8 @@ class Draft:
             self._check_open()
             if self._preview is None:
                 summary = summarise(self._tree.overlay)
-                self._preview = make_preview(summary, self.revision, self._can_undo(summary))
+                undoable, splits = self._can_undo(summary), dict(self._splits)
+                self._preview = make_preview(summary, self.revision, undoable, splits=splits)
             return self._preview
 
     def _can_undo(self, summary: Summary) -> bool:

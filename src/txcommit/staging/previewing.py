@@ -2,15 +2,18 @@
 
 import hashlib
 import os
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from txcommit.models import Preview, PreviewFile, with_lazy
+from txcommit.models import Hunk, Preview, PreviewFile, with_lazy
 from txcommit.plan import Entry, FileChange, Summary
 
 if TYPE_CHECKING:
     from txcommit.edits.diff import FileDiff
+    from txcommit.staging.hunks import Splits
 
 
 def _is_unloaded(file: FileChange) -> bool:
@@ -110,17 +113,50 @@ def _describe(file: FileChange, counts: tuple[int, int] | None) -> PreviewFile:
     )
 
 
-def make_preview(summary: Summary, revision: int, undoable: bool = True) -> Preview:
-    diffs = [_diff(file) for file in summary.files]
+def _split(file: FileChange, splits: "Splits") -> tuple[Hunk, ...]:
+    from txcommit.staging.hunks import hunks_of
+
+    return hunks_of(file, splits)
+
+
+def _hidden(file: FileChange) -> PreviewFile:
+    described = PreviewFile(file.path, file.kind, 0, 0, file.old_path, hidden=True)
+    return with_lazy(described, split=tuple)
+
+
+def _render_hidden(file: FileChange) -> bytes:
+    from txcommit.edits.gitformat import quote
+
+    paths = b"a/" + os.fsencode(file.old_path or file.path), b"b/" + os.fsencode(file.path)
+    return b"diff --git %s %s\nThe host hides this file's content.\n" % tuple(map(quote, paths))
+
+
+def make_preview(
+    summary: Summary,
+    revision: int,
+    undoable: bool = True,
+    *,
+    splits: "Splits | None" = None,
+    is_hidden: Callable[[str], bool] = lambda _: False,
+) -> Preview:
+    files: list[PreviewFile] = []
+    renderers: list[Callable[[], bytes]] = []
+    shown = []
+    for file in summary.files:
+        if is_hidden(file.path) or (file.old_path and is_hidden(file.old_path)):
+            files.append(_hidden(file))
+            renderers.append(partial(_render_hidden, file))
+        else:
+            diff, split = _diff(file), partial(_split, file, splits or {})
+            files.append(with_lazy(_describe(file, diff.counts), split=split))
+            renderers.append(partial(_render, file, diff))
+            shown.append(file)
     preview = Preview(
-        tuple(
-            _describe(*pair)
-            for pair in zip(summary.files, (each.counts for each in diffs), strict=True)
-        ),
+        tuple(files),
         tuple(summary.folders_created),
         tuple(path for path, _ in summary.folders_deleted),
-        digest_of(summary),
+        digest_of(structs.replace(summary, files=shown)),
         revision,
         undoable=undoable,
     )
-    return with_lazy(preview, render=lambda: b"".join(map(_render, summary.files, diffs)))
+    return with_lazy(preview, render=lambda: b"".join([render() for render in renderers]))

@@ -25,6 +25,10 @@ class Rules(Protocol):
     def links_may_leave(self) -> bool: ...
     @property
     def require_read(self) -> bool: ...
+    def is_hidden(self, path: str) -> bool: ...
+    def check_look(self, path: str) -> None:
+        """For a call that gives out no content."""
+
     def check_read(self, path: str) -> None: ...
     def check_write(self, path: str) -> None: ...
     def check_known(self, path: str, version: str, whole: bool) -> None:
@@ -34,7 +38,8 @@ class Rules(Protocol):
 
 
 class Resolver:
-    def __init__(self, overlay: Overlay, rules: Rules) -> None:
+    def __init__(self, overlay: Overlay, rules: Rules, *, only_looks: bool = False) -> None:
+        self._only_looks = only_looks
         self.overlay = overlay
         self.rules = rules
         self._baseline = overlay.baseline
@@ -67,7 +72,10 @@ class Resolver:
                 self._check_expanded(given)
             path, pending = "", names_in(fs, root, given, given)[1][::-1]
         lookup = lookup or overlay.get
-        check = self.rules.check_write if writing else self.rules.check_read
+        rules = self.rules
+        check = rules.check_write if writing else rules.check_read
+        if self._only_looks:
+            check = rules.check_look
         links = 0
         while pending:
             name = pending.pop()

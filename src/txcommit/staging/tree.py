@@ -4,7 +4,7 @@ past the host's rules, so nothing unchecked reaches a plan."""
 import os
 import posixpath
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from msgspec import structs
@@ -50,6 +50,14 @@ class StagedTree(Resolver):
     """Whoever makes the present edit has seen the very files that it changes."""
     restored_links: frozenset[tuple[str, bytes]] = frozenset()
     """Those that the history shows to have been there, each with its target."""
+
+    @contextmanager
+    def as_known(self) -> Iterator[None]:
+        self.is_known = True
+        try:
+            yield
+        finally:
+            self.is_known = False
 
     def put(self, path: str, entry: Entry | None) -> None:
         self.rules.check_write(above_store(path)[0])
@@ -234,7 +242,9 @@ class StagedTree(Resolver):
         """Remove an entry and all under it."""
         taken = []
         for inner, entry in self._walk(path, self.overlay.get_if_it_fits if deleting else None):
-            self.check_known(entry, whole=deleting)
+            # A file that moves with its folder stays as it is, so it need not have been read.
+            if deleting or inner == path:
+                self.check_known(entry, whole=deleting)
             self.overlay.put(inner, None)
             taken.append((inner, entry))
         return taken

@@ -12,14 +12,21 @@ _PATHS_IN_A_MESSAGE = 20
 
 
 class Question(NamedTuple):
-    call: str
-    """As its asker wrote it."""
+    name: str
+    first: str
+    options: dict[str, Any]
     subject: str
     """The path to name where the answer names none."""
     ask: Callable[[Layer], Any]
 
+    @property
+    def call(self) -> str:
+        """As its asker wrote it."""
+        given = "".join(f", {name}={value!r}" for name, value in self.options.items() if value)
+        return f"{self.name}({self.first!r}{given})"
 
-class _Answer(NamedTuple):
+
+class Answer(NamedTuple):
     question: Question
     staged: Entries
     value: object
@@ -37,12 +44,23 @@ def _by_path(value: object, subject: str) -> dict[str, Hashable]:
 
 class Answers:
     def __init__(self) -> None:
-        self._answers: dict[str, list[_Answer]] = {}
+        self._answers: dict[str, list[Answer]] = {}
         self._drops: list[tuple[object, str]] = []
+
+    @classmethod
+    def of(cls, answers: Iterable[Answer], drops: list[tuple[object, str]]) -> "Answers":
+        made = cls()
+        made._drops = drops
+        for answer in answers:
+            made._answers.setdefault(answer.question.call, []).append(answer)
+        return made
+
+    def parts(self) -> tuple[list[Answer], list[tuple[object, str]]]:
+        return [each for answers in self._answers.values() for each in answers], self._drops
 
     def ask(self, question: Question, layer: Layer) -> Any:
         value = question.ask(layer)
-        answer = _Answer(question, layer.as_used(), value, len(self._drops))
+        answer = Answer(question, layer.as_used(), value, len(self._drops))
         earlier = self._answers.setdefault(question.call, [])
         if not earlier or earlier[-1]._replace(question=question) != answer:
             earlier.append(answer)
@@ -57,7 +75,7 @@ class Answers:
         staged = set(map(id, edits)) if self._drops else set()
         stale: dict[str, str] = {}
         calls: dict[str, None] = {}
-        for answer in (each for answers in self._answers.values() for each in answers):
+        for answer in self.parts()[0]:
             now = _ask_again(answer)
             if now != answer.value:
                 subject = answer.question.subject
@@ -80,14 +98,11 @@ class Answers:
 
     def renewed(self) -> "Answers":
         """For a rebase: the same questions, relied on as they are answered now."""
-        renewed = Answers()
-        renewed._drops = self._drops
-        for call, answers in self._answers.items():
-            renewed._answers[call] = [each._replace(value=_ask_again(each)) for each in answers]
-        return renewed
+        answers, drops = self.parts()
+        return self.of((each._replace(value=_ask_again(each)) for each in answers), drops)
 
 
-def _ask_again(answer: _Answer) -> object:
+def _ask_again(answer: Answer) -> object:
     try:
         return answer.question.ask(Layer(answer.staged))
     except TxCommitError as error:
@@ -100,7 +115,7 @@ def _is_under(path: str, folders: list[str]) -> bool:
     return any(not folder or below(folder, path) is not None for folder in folders)
 
 
-def _what_happened(answer: _Answer, was_there: bool, is_there: bool) -> str:
+def _what_happened(answer: Answer, was_there: bool, is_there: bool) -> str:
     if (was_there and is_there) or answer.question.call.startswith("grep"):
         return "modified"
     return "created" if is_there else "deleted"

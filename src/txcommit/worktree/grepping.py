@@ -1,6 +1,7 @@
 """Searches the text of a tree's files, within limits of time and size."""
 
 import time
+from collections.abc import Callable, Iterable
 from itertools import islice, repeat
 from operator import attrgetter
 
@@ -28,6 +29,7 @@ class Grep:
         limits: Limits,
         matcher: Matcher,
         glob: Glob | None,
+        is_hidden: Callable[[str], bool],
         *,
         ignored: bool,
         limit: int | None,
@@ -36,6 +38,7 @@ class Grep:
         self._limits = limits
         self._matcher = matcher
         self._glob = glob
+        self._is_hidden = is_hidden
         self._ignored = ignored
         self._limit = limit if limit is not None and limit <= limits.matches else None
         self._in_staged: dict[str, list[Match]] = {}
@@ -59,6 +62,13 @@ class Grep:
             ) from None
         self._keep_the_first()
         return self._found
+
+    def recall(self, staged: Iterable[str], matches: list[Match]) -> None:
+        """What an earlier process found in files that were staged then."""
+        self._in_staged = {path: [] for path in staged}
+        for match in matches:
+            if match.path in self._in_staged:
+                self._in_staged[match.path].append(match)
 
     def _keep_the_first(self) -> None:
         self._found.sort(key=attrgetter("path"))
@@ -115,7 +125,7 @@ class Grep:
             start = read_file(fs, folder, name, _START_BYTES) if start is None else start
             if len(start) < _START_BYTES:
                 return start
-            if self._matcher.is_binary(start):
+            if self._matcher.is_binary(start) or self._is_hidden(path):
                 return b""
             if (stat := fs.stat(folder, name)) and stat.st_size > most:
                 raise self._too_large(path)
@@ -133,7 +143,7 @@ class Grep:
         )
 
     def _matches(self, path: str, data: bytes) -> list[Match]:
-        if self._cutoff is not None and path > self._cutoff:
+        if (self._cutoff is not None and path > self._cutoff) or self._is_hidden(path):
             return []
         lines = islice(self._matcher.lines(data), self._limit or self._limits.matches + 1)
         return [Match(path, number, text) for number, text in lines]

@@ -34,8 +34,21 @@ def gather(
     gatherer.add_folders_above()
     gatherer.add_staged()
     add_link_targets(source, gatherer.inputs, gatherer.dependencies)
+    if source.is_hidden is not None:
+        _leave_out_hidden(gatherer.inputs, source.is_hidden, wanted)
     confine_links(source, gatherer.inputs)
     return gatherer.inputs
+
+
+def _leave_out_hidden(inputs: Inputs, is_hidden: Callable[[str], bool], wanted: Wanted) -> None:
+    """Or staged code could print them. The copy's own `.git` is not the hidden one."""
+    for path, item in list(inputs.items.items()):
+        own = path.removeprefix(inputs.base)
+        may_hold_content = item.kind == "file" or item.link_use == "bridge"
+        is_exempt = "/.git/" in f"/{own}/" or (wanted is not None and wanted(own))
+        if may_hold_content and not is_exempt and is_hidden(own):
+            del inputs.items[path]
+            inputs.left_out[own] = "is hidden by the host"
 
 
 class _Gatherer:

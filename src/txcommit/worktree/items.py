@@ -1,6 +1,7 @@
 """What a copy is to hold. Paths start at the top of the checkout around the workspace."""
 
 import hashlib
+from collections.abc import Callable
 from stat import S_IMODE
 from typing import Literal
 
@@ -26,6 +27,7 @@ class Source(Struct, frozen=True):
     host_roots: tuple[str, ...]
     state_dir: str
     limits: Limits
+    is_hidden: Callable[[str], bool] | None
 
 
 class Item(Struct, gc=False):

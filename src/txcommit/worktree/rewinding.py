@@ -1,6 +1,6 @@
 """Stages the inverse of a span: as a revert does, sparing what is not its to take back."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from txcommit.commit.revalidate import conflict
@@ -47,6 +47,7 @@ def leave_out_others(
 
 def rewind(tree: StagedTree, scanner: Scanner, span: Span, summary: Summary) -> None:
     """Adds what it leaves as it is to `span.skipped`."""
+    _spare_what_is_hidden(tree.rules.is_hidden, span, summary)
     _spare_what_was_not_covered(tree, scanner, span, summary)
     _refuse_new_links(tree, summary)
     if scanner.fs.user():
@@ -62,6 +63,17 @@ def rewind(tree: StagedTree, scanner: Scanner, span: Span, summary: Summary) -> 
             with suppress(ProtectedPath, NotAFile):
                 if tree.remake_folder(path, mode):
                     del span.skipped[path]
+
+
+def _spare_what_is_hidden(is_hidden: Callable[[str], bool], span: Span, summary: Summary) -> None:
+    def stays(*paths: str | None) -> bool:
+        if hidden := any(path and is_hidden(path) for path in paths):
+            span.skipped[paths[0] or ""] = "is hidden by the host"
+        return hidden
+
+    summary.files = [file for file in summary.files if not stays(file.path, file.old_path)]
+    summary.folders_created = [path for path in summary.folders_created if not stays(path)]
+    summary.folders_deleted = [each for each in summary.folders_deleted if not stays(each[0])]
 
 
 def _keep_folders_writable(span: Span, summary: Summary) -> None:

@@ -36,13 +36,14 @@ class View:
         def lookup(path: str) -> Entry | None:
             return layer.use(path) if path in layer.entries else overlay.peek(path)
 
-        path = Resolver(overlay, self._rules).locate(given, follow=follow, lookup=lookup)
+        resolver = Resolver(overlay, self._rules, only_looks=True)
+        path = resolver.locate(given, follow=follow, lookup=lookup)
         return path, lookup(path) if path else Entry("folder")
 
     def exists(self, given: str, layer: Layer) -> bool:
         return self._locate(layer, given, follow=False)[1] is not None
 
-    def stat(self, given: str, follow: bool, layer: Layer) -> FileInfo | None:
+    def stat(self, given: str, layer: Layer, *, follow: bool) -> FileInfo | None:
         path, entry = self._locate(layer, given, follow=follow)
         if entry is None:
             return None
@@ -57,7 +58,7 @@ class View:
         size, mode = stat.st_size if kind == "file" else 0, S_IMODE(stat.st_mode)
         return FileInfo(path or ".", kind or "other", size, mode, None, moment(stat.st_mtime_ns))
 
-    def list(self, given: str, ignored: bool, layer: Layer) -> list[str] | None:
+    def list(self, given: str, layer: Layer, *, ignored: bool) -> list[str] | None:
         """The paths in the folder. None if it is missing."""
         path, entry = self._locate(layer, given, follow=True)
         if entry is None:

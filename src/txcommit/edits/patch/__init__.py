@@ -1,4 +1,4 @@
-"""Unified diffs, git diffs and `*** Begin Patch` envelopes, applied to a tree."""
+"""Unified diffs, git diffs, `*** Begin Patch` envelopes and SEARCH/REPLACE blocks."""
 
 from txcommit.edits.patch.files import apply_commit
 from txcommit.edits.patch.names import check_strip, needed, resolve_names
@@ -26,8 +26,15 @@ def apply_patch(
         raise InvalidEdit(f"strip={strip!r} must be a number of leading folders, 0 or more.")
     codec_name(encoding)
     reader = Reader(patch)
-    if reader.is_envelope:
+    if reader.has_blocks:
         # Imported here so that the command starts sooner for a diff.
+        from txcommit.edits.patch.blocks import apply_blocks, parse_blocks
+
+        if reverse:
+            raise InvalidEdit("SEARCH/REPLACE blocks cannot be reversed. Send the opposite ones.")
+        apply_blocks(tree, parse_blocks(reader), strip or 0, encoding)
+        return
+    if reader.is_envelope:
         from txcommit.edits.patch.envelope import apply_envelopes, parse_envelopes
 
         if reverse:

@@ -22,8 +22,10 @@ _OUT_OF_ORDER = (
 )
 _INDENTED = (
     "It fits only with other indentation, so its new lines might be indented wrongly. Copy the "
-    "file's indentation, and start each line with one more character: a space, '+' or '-'."
+    "file's indentation."
 )
+_SIGNS = " Start each line with one more character: a space, '+' or '-'."
+_ADVICE_FOR_A_BLOCK = "Add surrounding lines to both halves of the block."
 _WORD = re.compile(rb"[\w\x80-\xff]")
 # Ways to compare lines, the strictest first. Indentation is given up only when all else fails.
 _KEYS: tuple[tuple[Key, ...], ...] = ((without_ending, bytes.rstrip, plain), (unindented,))
@@ -35,6 +37,8 @@ class Chunk(NamedTuple):
     ends_file: bool
     # What follows the line numbers in a unified header. It is an anchor if the file has it.
     heading: bytes = b""
+    is_block: bool = False
+    """It is a SEARCH/REPLACE block, whose sender needs other advice."""
 
 
 def apply_chunks(data: bytes, chunks: list[Chunk], encoding: str | None, path: str) -> bytes:
@@ -65,10 +69,13 @@ class _Placer:
         if not places or places[-1] < self._floor:
             raise self._missing(chunk)
         if len(places) > 1:
-            raise ambiguous(hunk.name, target.path, (at + 1 for at in places), _ADVICE)
+            advice = _ADVICE_FOR_A_BLOCK if chunk.is_block else _ADVICE
+            raise ambiguous(hunk.name, target.path, (at + 1 for at in places), advice)
         at, end = places[0], places[0] + len(hunk.old)
         if not indents_as_the_file_does(hunk, target.lines[at:end]):
-            raise target.no_match(hunk.name, hunk.old, _INDENTED)
+            raise target.no_match(
+                hunk.name, hunk.old, _INDENTED + ("" if chunk.is_block else _SIGNS)
+            )
         target.place(hunk, at)
         old_signs = hunk.signs.replace(b"+", b"")
         self._changed.update(n for n, sign in enumerate(old_signs, at) if sign == ord("-"))

@@ -12,7 +12,8 @@ from txcommit.errors import InvalidPatch
 MARKER = rb"\*\*[* \t]*+(?i:%s)[* \t]*+\r?$"
 BEGIN_PATCH = MARKER % b"Begin Patch"
 COMMIT_START = rb"(?:From|commit) [0-9a-f]{40,64}\b"
-_START = rb"(?:%s|diff --git |--- .*\n[ \t]*\+\+\+ |%s)" % (BEGIN_PATCH, COMMIT_START)
+SEARCH = rb"<{5,9} ?SEARCH>?[ \t]*+\r?$"
+_START = rb"(?:%s|%s|diff --git |--- .*\n[ \t]*\+\+\+ |%s)" % (BEGIN_PATCH, SEARCH, COMMIT_START)
 _FIRST_HEADER = re.compile(rb"^%s.*" % _START, re.MULTILINE)
 _INDENTED_HEADER = re.compile(rb"^([ \t]+)%s" % _START, re.MULTILINE)
 _IN_QUOTES = re.compile(r"""(?:[ab]/)?(?:([`'"]|\*\*).+\1|[\u2018\u201c].+[\u2019\u201d])""")
@@ -33,6 +34,7 @@ class Reader:
             data = (LF + data).replace(LF + indented[1], LF)[1:]
             header = _FIRST_HEADER.search(data)
         self.is_envelope = bool(header and header[0].startswith(b"*"))
+        self.has_blocks = bool(header and header[0].startswith(b"<"))
         self.was_utf16 = source.codec != "utf-8"
         # No program ends a header in CR, so this one was added to every line afterwards.
         self.was_crlf = bool(header and header[0].endswith(b"\r"))

@@ -62,7 +62,7 @@ class _Parser:
         if not commits:
             raise InvalidPatch(
                 "The text holds no patch. Send a unified diff with '--- a/NAME' and '+++ b/NAME' "
-                "lines, a git diff, or a '*** Begin Patch' envelope."
+                "lines, a git diff, a '*** Begin Patch' envelope, or SEARCH/REPLACE blocks."
             )
         self._check_all_had_hunks([file for commit in commits for file in commit])
         if self._sign_of_cut or self._fence_has_diff:

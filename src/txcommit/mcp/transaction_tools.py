@@ -1,86 +1,28 @@
-"""The tools. Each blocks, so it runs in a worker thread."""
+"""The tools for keys, transactions and checks."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar, get_type_hints
+from typing import Any
 
 import msgspec
 from anyio.from_thread import check_cancelled
-from mcp.types import ToolAnnotations
 
 from txcommit import (
     CheckReport,
-    DigestMismatch,
     InvalidEdit,
     LimitExceeded,
     LogPage,
     NotFound,
     Outcome,
-    Preview,
     Receipt,
     TransactionClosed,
-    Workspace,
 )
-from txcommit.mcp import arguments, consent, results
-from txcommit.mcp.configuration import Strict
-from txcommit.mcp.pages import page_of
+from txcommit.mcp import arguments, results
+from txcommit.mcp.committing import ask_about, changes, commit, committed
+from txcommit.mcp.registry import tool
 from txcommit.mcp.session import Ended, Open, Session, closed
 
 # What undo keeps for a small edit, beyond the edit itself.
 _BYTES_AN_EDIT = 2048
 _PATHS_A_COMMIT = 5
-
-
-@dataclass(frozen=True)
-class Tool:
-    run: Callable[[Session, Any], object]
-    takes: type[Strict]
-    returns: type
-    annotations: ToolAnnotations
-    commits: bool
-
-
-TOOLS: dict[str, Tool] = {}
-_Run = TypeVar("_Run", bound=Callable[[Session, Any], object])
-
-
-def _tool(
-    *,
-    read_only: bool = False,
-    destructive: bool = False,
-    idempotent: bool = False,
-    commits: bool = False,
-    runs_commands: bool = False,
-) -> Callable[[_Run], _Run]:
-    """A commit is idempotent only with a key, which is optional, so none claims to be."""
-
-    def register(run: _Run) -> _Run:
-        hints = get_type_hints(run)
-        annotations = ToolAnnotations(
-            read_only_hint=read_only,
-            destructive_hint=destructive or commits or runs_commands,
-            idempotent_hint=idempotent or read_only,
-            open_world_hint=runs_commands,
-        )
-        TOOLS[run.__name__] = Tool(run, hints["asked"], hints["return"], annotations, commits)
-        return run
-
-    return register
-
-
-def _ask_about(workspace: Workspace) -> None:
-    consent.answers.get().workspace = workspace.root
-
-
-def _changes(preview: Preview, start: int) -> results.Changes:
-    return results.Changes(
-        preview.revision,
-        preview.digest,
-        preview.files,
-        preview.folders_created,
-        preview.folders_deleted,
-        *page_of(preview.diff, start),
-    )
 
 
 def _checks(report: CheckReport) -> results.Checks:
@@ -94,68 +36,19 @@ def _checks(report: CheckReport) -> results.Checks:
     )
 
 
-@_tool(read_only=True)
-def read_file(session: Session, asked: arguments.ReadFile) -> results.FilePage:
-    if asked.transaction_id is None:
-        workspace = session.workspace(asked.workspace)
-        document = workspace.read(asked.path, encoding=asked.encoding, whole=False)
-        page = session.pages.show(workspace.root, document, asked)
-        if page.whole:
-            workspace.note_shown(document)
-        return page
-    entry = session.find(asked.transaction_id, asked.workspace)
-    document = entry.transaction.read(asked.path, encoding=asked.encoding, whole=False)
-    page = session.pages.show(entry.workspace.root, document, asked)
-    if page.whole:
-        entry.transaction.read(asked.path)
-    return page
-
-
-def _dry_run(workspace: Workspace, asked: arguments.Committing, edits: Any) -> results.Committed:
-    if asked.key is not None and (earlier := workspace.replay(asked.key, edits)):
-        return results.Committed("committed", earlier)
-    transaction = workspace.begin()
-    transaction.apply(edits)
-    preview = transaction.preview()
-    if asked.digest not in (None, preview.digest):
-        raise DigestMismatch(
-            "These edits do not make the change that has that digest. Nothing was committed. "
-            "Leave `digest` out to see what they make now."
-        )
-    if asked.expected_head is not None:
-        # A commit of nothing, with no key, compares the head and writes nothing.
-        workspace.begin().commit(expected_head=asked.expected_head)
-    return results.Committed("not_committed", preview=_changes(preview, 0))
-
-
-def _commit(session: Session, asked: arguments.Committing, edits: Any) -> results.Committed:
-    workspace = session.workspace(asked.workspace)
-    if asked.dry_run:
-        return _dry_run(workspace, asked, edits)
-    _ask_about(workspace)
-    receipt = workspace.apply(
-        edits,
-        key=asked.key,
-        digest=asked.digest,
-        expected_head=asked.expected_head,
-        checkpoint=check_cancelled,
-    )
-    return results.Committed("committed", receipt)
-
-
-@_tool(commits=True, runs_commands=True)
+@tool(commits=True, runs_commands=True)
 def commit_files(session: Session, asked: arguments.CommitFiles) -> results.Committed:
-    return _commit(session, asked, asked.edits)
+    return commit(session.workspace(asked.workspace), asked, asked.edits, asked.message)
 
 
-@_tool()
+@tool()
 def transaction_start(
     session: Session, asked: arguments.TransactionStart
 ) -> results.TransactionState:
     return session.begin(session.workspace(asked.workspace)).state
 
 
-@_tool()
+@tool()
 def transaction_stage(
     session: Session, asked: arguments.TransactionStage
 ) -> results.TransactionState:
@@ -174,13 +67,13 @@ def transaction_stage(
     return entry.state
 
 
-@_tool(read_only=True)
+@tool(read_only=True)
 def transaction_preview(session: Session, asked: arguments.TransactionPreview) -> results.Changes:
     entry = session.find(asked.transaction_id, asked.workspace)
-    return _changes(entry.transaction.preview(), asked.start)
+    return changes(entry.transaction.preview(), asked.start)
 
 
-@_tool(runs_commands=True)
+@tool(runs_commands=True)
 def transaction_validate(session: Session, asked: arguments.TransactionValidate) -> results.Checks:
     entry = session.find(asked.transaction_id, asked.workspace)
     if asked.cancel:
@@ -188,14 +81,14 @@ def transaction_validate(session: Session, asked: arguments.TransactionValidate)
             raise NotFound("This transaction has no run to cancel.", action="validate")
         run.cancel()
     else:
-        _ask_about(entry.workspace)
+        ask_about(entry.workspace)
         run = entry.last_run = entry.transaction.start_validation(
             asked.checks, key=asked.key, fresh=asked.fresh
         )
     return _checks(run.wait(asked.wait_seconds, checkpoint=check_cancelled))
 
 
-@_tool()
+@tool()
 def transaction_history(session: Session, asked: arguments.TransactionHistory) -> results.History:
     if asked.transaction_id is None:
         if asked.action != "list":
@@ -222,7 +115,7 @@ def _past(receipt: Receipt) -> results.PastCommit:
     return results.PastCommit(receipt.id, receipt.key, receipt.time, len(receipt.files), paths)
 
 
-@_tool(destructive=True)
+@tool(destructive=True)
 def transaction_rebase(
     session: Session, asked: arguments.TransactionRebase
 ) -> results.TransactionState:
@@ -231,24 +124,28 @@ def transaction_rebase(
     return entry.state
 
 
-@_tool(commits=True)
+@tool(commits=True)
 def transaction_commit(session: Session, asked: arguments.TransactionCommit) -> results.Committed:
     known = session.lookup(asked.transaction_id)
     if not isinstance(known, Open):
-        return results.Committed("committed", _first_receipt(session, asked, known))
+        receipt = _first_receipt(session, asked, known)
+        return committed(session.workspace_of(asked.transaction_id, asked.workspace), receipt)
     # Here the library looks the key up itself, and refuses one that names other edits.
     entry = session.find(asked.transaction_id, asked.workspace)
-    _ask_about(entry.workspace)
+    ask_about(entry.workspace)
     try:
         receipt = entry.transaction.commit(
-            key=asked.key, digest=asked.digest, expected_head=asked.expected_head
+            key=asked.key,
+            digest=asked.digest,
+            expected_head=asked.expected_head,
+            message=asked.message,
         )
     except TransactionClosed:
         raise closed(session.end(entry)) from None
     finally:
         if entry.transaction.receipt is not None:
             session.end(entry)
-    return results.Committed("committed", receipt)
+    return committed(entry.workspace, receipt)
 
 
 def _first_receipt(
@@ -275,7 +172,7 @@ def _first_receipt(
     )
 
 
-@_tool(destructive=True, idempotent=True)
+@tool(destructive=True, idempotent=True)
 def transaction_rollback(
     session: Session, asked: arguments.TransactionRollback
 ) -> results.TransactionState:
@@ -289,29 +186,30 @@ def transaction_rollback(
 
 
 # Not read-only: to answer, it may have to finish the recovery of a commit that was cut short.
-@_tool(idempotent=True)
+@tool(idempotent=True)
 def commit_outcome(session: Session, asked: arguments.CommitOutcome) -> Outcome:
     return session.workspace(asked.workspace).outcome(asked.key, sent_at=asked.sent_at)
 
 
-@_tool(commits=True, runs_commands=True)
+@tool(commits=True, runs_commands=True)
 def commit_revert(session: Session, asked: arguments.CommitRevert) -> results.Committed:
-    return _commit(session, asked, [{"op": "revert", "receipt_id": asked.receipt_id}])
+    edits = [{"op": "revert", "receipt_id": asked.receipt_id}]
+    return commit(session.workspace(asked.workspace), asked, edits)
 
 
-@_tool(read_only=True)
+@tool(read_only=True)
 def check_status(session: Session, asked: arguments.CheckStatus) -> results.Checks:
     run = session.check_run(asked.run_id, asked.workspace)
     # Whoever only watches a run does not cancel it by leaving.
     return _checks(run.wait(asked.wait_seconds, checkpoint=check_cancelled, cancel=False))
 
 
-@_tool(read_only=True)
+@tool(read_only=True)
 def check_log(session: Session, asked: arguments.CheckLog) -> LogPage:
     return session.check_run(asked.run_id, asked.workspace).log(asked.check, asked.start)
 
 
-@_tool(read_only=True)
+@tool(read_only=True)
 def server_status(session: Session, asked: arguments.ServerStatus) -> results.Status:
     return results.Status(
         **vars(session.host.server_status(asked.detail)),
