@@ -144,7 +144,7 @@ def test_the_documented_client_configuration_runs_mypy_and_pytest_on_the_copy(po
     assert b"n + n" in (root / "src/shop/__init__.py").read_bytes()
 
 
-@pytest.mark.parametrize(("page", "holding"), [("mcp.md", "Host("), ("checks.md", "Host(")])
+@pytest.mark.parametrize(("page", "holding"), [("hosts.md", "Host("), ("checks.md", "Host(")])
 def test_the_documented_python_runs(root, monkeypatch, page, holding):
     plant(root, {"app/main.py": b"TIMEOUT = 5\n", "app/test_main.py": b"def test_it(): pass\n"})
     monkeypatch.chdir(root)
