@@ -69,6 +69,7 @@ from txcommit.models import (
     Snapshot,
     VolumeStatus,
 )
+from txcommit.staging.paths import escape_glob
 from txcommit.version import __version__
 
 __all__ = [
@@ -137,6 +138,7 @@ __all__ = [
     "Workspace",
     "WorkspaceBusy",
     "__version__",
+    "escape_glob",
     "is_workspace",
     "read",
     "save",

@@ -70,6 +70,8 @@ class Summary(Struct):
     A revert makes them again if they have gone since. Empty in a preview."""
     folder_modes: Mapping[str, int | None] = {}
     """Of `folders_created`. Empty in the history."""
+    folder_metadata: Mapping[str, Metadata] = {}
+    """The same, of those that are given another owner or ACL than a new one gets."""
 
 
 Stamp = tuple[int, int, str]

@@ -61,10 +61,23 @@ def test_serve_passes_its_options_on(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "txcommit.mcp", server)
     monkeypatch.setitem(sys.modules, "mcp", types.ModuleType("mcp"))
     cli("serve", "--root", "x")
-    cli("--state-dir", "s", "serve", "--root=x", "--root=y", "--config=c", "--mode=read-only")
+    cli(
+        "--state-dir",
+        "s",
+        "serve",
+        "--root=x",
+        "--root=y",
+        "--config=c",
+        "--mode=read-only",
+        "--tools=files",
+        "--author=a",
+    )
     assert calls == [
-        (["x"], {"state_dir": None, "config": None, "mode": None}),
-        (["x", "y"], {"state_dir": "s", "config": "c", "mode": "read-only"}),
+        (["x"], {"state_dir": None, "config": None, "mode": None, "tools": None, "author": None}),
+        (
+            ["x", "y"],
+            {"state_dir": "s", "config": "c", "mode": "read-only", "tools": "files", "author": "a"},
+        ),
     ]
 
 

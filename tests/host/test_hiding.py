@@ -1,5 +1,7 @@
 """A hidden file's content comes out by no way."""
 
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -79,7 +81,14 @@ def test_its_name_shows_and_a_search_passes_over_it(hiding):
     [
         *(
             (name, True)
-            for name in ("a/.env.production", "prod.env", "id_rsa", "tls.key", ".git/config")
+            for name in (
+                "a/.env.production",
+                "prod.env",
+                "id_rsa",
+                "tls.key",
+                "x.dist/prod.key/y",
+                ".git/config",
+            )
         ),
         *(
             (name, False)
@@ -110,6 +119,32 @@ def test_the_history_and_snapshots_keep_it_back(root, hiding, workspace):
     assert SECRET not in tx.preview().diff and ".env" in tx.skipped
     tx.commit()
     assert tree_of(root)["app/main.py"] == TREE["app/main.py"]
+
+
+def test_a_revert_cannot_be_led_into_the_open(root, hiding, workspace):
+    receipt = workspace.apply([{"op": "delete", "path": "app/main.py"}])
+    tx = txcommit.Host([root], hide=["/app/main.py"]).open(root).begin()
+    tx.move("app", "open")
+    tx.symlink("app", "open")
+    with pytest.raises(txcommit.ProtectedPath):
+        tx.revert(receipt.id)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed.")
+def test_a_copy_has_no_link_to_one_and_none_of_gits_passwords(root, hiding):
+    plant(root.parent, {"shared": DATA, ".env": DATA})
+    (root / ".env.shared").symlink_to("../shared")
+    (root / "above").symlink_to("../.env")
+    settings = {
+        "remote.origin.url": f"https://me:{SECRET}@example.com/r",
+        "http.extraheader": SECRET,
+    }
+    for arguments in (["init", "-q"], *(["config", *each] for each in settings.items())):
+        subprocess.run(["git", "-C", root, *arguments], check=True)
+    output = (
+        hiding.begin().run(["sh", "-c", "cat .env.shared above .git/config; git remote -v"]).output
+    )
+    assert "https://example.com/r" in output and SECRET not in output
 
 
 def test_a_program_does_not_get_it_unless_it_is_asked_for(root, hiding):

@@ -92,6 +92,8 @@ def test_a_file_is_overwritten_only_as_it_was_seen_whole(root, tools):
     overwrite, editor = CREATE | {"path": "a.py"}, tools.TextEditor(root, max_characters=10)
     (cut, _), (refusal, is_error) = run(editor, VIEW, overwrite)
     assert cut.startswith("1: one\n2: \n[Cut short in line 2") and is_error and "part" in refusal
+    pages = (VIEW | {"view_range": [number, number]} for number in (2, 3))
+    assert not run(editor, *pages, overwrite)[-1][1]
     run(editor := tools.TextEditor(root), VIEW)
     plant(root, {"a.py": b"the user's"})
     assert run(editor, overwrite)[0][0].startswith("Conflict: ")
@@ -101,7 +103,7 @@ def test_a_file_is_overwritten_only_as_it_was_seen_whole(root, tools):
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
-        (REPLACE | {"old_str": "o"}, "lines 1, 2"),
+        (REPLACE | {"old_str": "o"}, "lines [1, 2]"),
         (REPLACE | {"old_str": "twp"}, "NoMatch: "),
         (INSERT | {"insert_line": 9}, "3 lines"),
         (INSERT | {"insert_text": None}, "needs insert_text"),

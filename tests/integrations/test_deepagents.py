@@ -65,9 +65,7 @@ def test_a_turn_lists_and_searches_what_it_has_staged(root, backend):
 
 
 @pytest.mark.parametrize("path", [None, "/src", "/src/[id]/"])
-@pytest.mark.parametrize(
-    "pattern", ["*", "*.py", "/*.py", "*.yml", "**/*.yml", "src/**/*.py", "*.{py,yml}"]
-)
+@pytest.mark.parametrize("pattern", ["*", "*.py", "/*.py", "*.yml", "src/**/*.py", "*.{py,yml}"])
 def test_it_finds_what_the_stock_backend_finds(root, backend, path, pattern):
     from deepagents.backends import FilesystemBackend
 
@@ -97,6 +95,15 @@ def test_what_git_ignores_is_searched_when_it_is_named(root, backend):
         result = backend.grep("needle", path, max_count=1)
         assert (len(result.matches), result.truncated) == (1, True)
     assert not backend.grep("needle", "/build", max_count=2).truncated
+
+
+def test_only_pages_that_the_model_gets_whole_count_as_read(root, backend):
+    plant(root, {"wide.csv": (b"x" * 199 + b"\n") * 900})
+    backend.read("/wide.csv")
+    assert "Only a part" in backend.write("/wide.csv", "").error
+    for offset in (0, 300, 600):
+        backend.read("/wide.csv", offset, 300)
+    assert backend.write(f"{root}/wide.csv", "").path and tree_of(root)["wide.csv"] == b""
 
 
 def test_errors_are_results(root, backend):

@@ -63,6 +63,8 @@ def test_searching(client, root):
         "more": True,
     }
     assert len(client("search_files", pattern="two", glob="src/")["matches"]) == 1
+    for path in ("src/[id]", "build/c.py"):
+        assert len(client("search_files", pattern="two", path=path)["matches"]) == 1
     plant(root, {"min.js": b"x" * 9000 + b"needle" + b"x" * 9000})
     (match,) = client("search_files", pattern="needle")["matches"]
     assert "needle" in match["text"] and len(match["text"]) < 400
@@ -73,6 +75,17 @@ def test_searching(client, root):
 )
 def test_reading_the_end(client, line, text):
     assert client("read_file", path="a.py", line=line)["text"] == text
+
+
+def test_reading_some_lines(client):
+    page = client("read_file", path="a.py", line=2, lines=1)
+    assert (page["text"], page["next_from"]) == ("two\r\n", 10)
+
+
+def test_a_binary_file_is_deleted_after_one_look(client, root):
+    plant(root, {"blob": b"\0" * 200_000})
+    assert len(client("read_file", path="blob")["text"]) == 1000
+    client("delete_file", path="blob")
 
 
 def test_an_image_is_sent_as_one(client, root):

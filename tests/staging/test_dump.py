@@ -137,11 +137,39 @@ def test_a_forged_path_is_refused(root, workspace, path):
     assert everything_in(root.parent) == before
 
 
-def test_content_that_the_digest_does_not_name_is_refused(root, workspace):
+@pytest.mark.parametrize(
+    ("path", "field"),
+    [
+        ("a", {"data": b"other"}),
+        ("a", {"metadata": [4242, 4242, {}]}),
+        ("d", {"mode": 0o777}),
+        ("d", {"metadata": [4242, 4242, {}]}),
+    ],
+)
+def test_what_the_digest_does_not_name_is_refused(root, workspace, path, field):
     (tx := workspace.begin()).write("a", "new")
-    data = forged(tx.dump(), lambda plain: plain["tree"]["staged"]["a"].update(data=b"other"))
+    tx.mkdir("d", 0o700)
+    data = forged(tx.dump(), lambda plain: plain["tree"]["staged"][path].update(field))
     with pytest.raises(txcommit.InvalidEdit, match="digest"):
         workspace.load(data)
+
+
+def test_forged_edits_do_not_reach_the_journal(workspace):
+    (tx := workspace.begin()).write("a", "new")
+    data = forged(tx.dump(), lambda plain: plain["edits"][0].update(receipt_id=5))
+    assert workspace.load(data).commit(key="k") == workspace.outcome("k").receipt
+
+
+def test_it_loads_after_a_refused_read_and_a_dropped_part_of_a_move(root):
+    plant(root, {"d/a": b"1", "d/b": b"2", ".ssh/key": b"", ".env": b"secret"})
+    tx = txcommit.Host([root], hide=txcommit.SECRET_FILES).open(root).begin()
+    with pytest.raises(txcommit.ProtectedPath):
+        tx.read(".ssh/key")
+    tx.read(".env/../d/a")
+    tx.move("d", "m")
+    tx.drop("d/b")
+    assert b".env" not in tx.dump()
+    assert loaded(root, tx.dump(), hide=txcommit.SECRET_FILES).preview() == tx.preview()
 
 
 def test_damage_and_later_versions_are_named(workspace):

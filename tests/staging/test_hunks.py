@@ -50,6 +50,16 @@ def test_a_move_a_mode_and_an_edit_are_apart(root, workspace, kind, path, data, 
     assert with_modes(root) == {path: (data, 0o100000 | mode)}
 
 
+def test_a_file_that_is_made_anew_can_keep_its_mode(root, workspace):
+    plant(root, {"a": b"old\n"})
+    (root / "a").chmod(0o755)
+    (tx := workspace.begin()).delete("a")
+    tx.create("a", "new\n")
+    tx.reject(*(hunk.id for hunk in hunks(tx).values() if hunk.kind == "mode"))
+    tx.commit()
+    assert with_modes(root) == {"a": (b"new\n", 0o100755)}
+
+
 def test_an_id_that_is_not_staged_rejects_nothing(root, workspace):
     (tx := workspace.begin()).write("a", "one\n")
     (stale,) = hunks(tx)
@@ -96,7 +106,8 @@ def test_rejecting_some_and_then_the_rest_changes_no_file(tmp_path, seed):
             tx.reject(*chance.sample(ids, len(ids) // 2))
         except txcommit.InvalidEdit as error:
             assert "in its place" in error.message
-        if any(file.old_path in tx.preview().folders_created for file in tx.preview().files):
+        preview = tx.preview()
+        if any((it.old_path or it.path) in preview.folders_created for it in preview.files):
             continue  # An empty folder, which has no hunk, may be in the way.
         tx.reject(*hunks(tx))
         assert not tx.preview().files, number

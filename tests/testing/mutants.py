@@ -1,5 +1,6 @@
 """Picks out the events at which the explorer should notice that something is missing."""
 
+import re
 from functools import cache
 
 import pytest
@@ -57,7 +58,7 @@ def is_caught(scenario, events, patches):
 
     `scenario` is a name in the catalogue, or one of `stories`, which brings its own events.
     """
-    for seed in range(30 if "at random" in events else 1):
+    for seed in range(30 if re.search("at random|power cut.*git clean", events) else 1):
         _play_unmutated(scenario, events, seed)
         try:
             with pytest.MonkeyPatch.context() as monkeypatch:

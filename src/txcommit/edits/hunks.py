@@ -8,6 +8,7 @@ from txcommit.edits.lines import join_lines, split_lines
 from txcommit.edits.textdiff import TextDiff, line_range
 
 _HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@\n", re.MULTILINE)
+_BODY = re.compile(rb"(?:[ +-].*\n|\\ No newline at end of file\n)++")
 
 
 class LineHunk(NamedTuple):
@@ -69,6 +70,8 @@ def describes(hunks: list[LineHunk], old: bytes, new: bytes) -> bool:
     for (old_start, old_count, new_count, body), start in placed(hunks):
         sides = old_lines[old_start : old_start + old_count], new_lines[start : start + new_count]
         if old_start < done or sides != (_side(body, b" -"), _side(body, b" +")):
+            return False
+        if not _BODY.fullmatch(body):
             return False
         done = old_start + old_count
     return with_only(old, new, hunks, set(hunks)) == new

@@ -36,6 +36,13 @@ _ANSWERS: dict[str, Any] = {
     "glob": list[str] | str,
     "grep": list[Match] | str,
 }
+_OPTIONS: dict[str, set[str]] = {
+    "exists": set(),
+    "stat": {"follow"},
+    "list": {"ignored"},
+    "glob": {"ignored"},
+    "grep": {"glob", "regex", "ignore_case", "ignored", "encoding", "limit"},
+}
 
 
 class StoredAnswer(Struct):
@@ -61,6 +68,7 @@ class Dump(Struct):
     splits: list[tuple[str, str, list[tuple[Count, Count, Count, bytes]]]] = []
     reverted: tuple[str, str] | None = None
     restored: list[str] = []
+    skipped: dict[str, str] = {}
 
 
 def _escaped(value: Any) -> Any:
@@ -89,9 +97,16 @@ def _unescaped(value: Any) -> Any:
     return str(value.data, "utf-8", "surrogatepass") if isinstance(value, Ext) else value
 
 
-def encode_dump(dump: Dump) -> bytes:
+def _check_size(size: int, limits: Limits) -> None:
+    if size > (most := _SIZE_IN_TRANSACTIONS * limits.transaction_bytes + (1 << 20)):
+        raise LimitExceeded(f"A stored transaction, with all its edits, has at most {most} bytes.")
+
+
+def encode_dump(dump: Dump, limits: Limits) -> bytes:
     plain = msgspec.to_builtins(dump, builtin_types=(bytes,))
-    return b"".join(seal([_KIND, _VERSION, _escaped(plain)]))
+    parts = seal([_KIND, _VERSION, _escaped(plain)])
+    _check_size(sum(map(len, parts)), limits)
+    return b"".join(parts)
 
 
 def not_a_dump(reason: object) -> InvalidEdit:
@@ -104,8 +119,7 @@ def not_a_dump(reason: object) -> InvalidEdit:
 def decode_dump(data: object, limits: Limits) -> Dump:
     if not isinstance(data, bytes | bytearray | memoryview):
         raise InvalidEdit(f"load takes bytes, not {type(data).__name__}.")
-    if len(data) > (most := _SIZE_IN_TRANSACTIONS * limits.transaction_bytes + (1 << 20)):
-        raise LimitExceeded(f"A stored transaction has at most {most} bytes here.")
+    _check_size(len(data), limits)
     try:
         kind, version, plain = unseal(bytes(data), tuple[str, int, Any])
     except RecoveryCorrupt as error:
@@ -135,6 +149,8 @@ def store_answers(dump: Dump, answers: Answers, edits: Iterable[Edit]) -> None:
 def load_answers(dump: Dump, context: Context, tree: StagedTree) -> Answers:
     answers = []
     for stored in dump.answers:
+        if stored.options.keys() != _OPTIONS[stored.name]:
+            raise ValueError(f"{stored.name} has other options")
         asked = question(context, stored.name, stored.first, stored.options)
         value, staged = msgspec.convert(stored.value, _ANSWERS[stored.name]), stored.staged
         if isinstance(asked.ask, Grep):

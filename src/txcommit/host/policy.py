@@ -93,7 +93,14 @@ class Policy(Struct, frozen=True, dict=True):
     @cached_property
     def hides(self) -> Callable[[str], bool] | None:
         matcher = _matcher(self.hide)
-        return matcher and lru_cache(_VERDICTS_KEPT)(matcher)
+
+        @lru_cache(_VERDICTS_KEPT)
+        def hides(path: str) -> bool:
+            """As for git, no exception opens what is in a hidden folder."""
+            above = path[: path.rfind("/", 0, -1) + 1]
+            return matcher is not None and (matcher(path) or (above != "" and hides(above)))
+
+        return matcher and hides
 
     @cached_property
     def matchers(self) -> tuple[Callable[[str], bool] | None, Callable[[str], bool] | None]:

@@ -1,5 +1,6 @@
 """A transaction's calls that bring back what the history holds."""
 
+import re
 from collections.abc import Iterable
 
 from txcommit.commit.revalidate import conflict
@@ -80,8 +81,10 @@ class Restoring(Draft):
         self._restored.update(file.old_path or file.path for file in was_read_only)
 
     def _sole_revert(self) -> str | None:
-        ids = [edit.get("receipt_id") for edit in self._edits[:2]]
-        return ids[0] if len(ids) == 1 and not str(ids[0]).startswith(NO_CHANGE_PREFIX) else None
+        # A loaded transaction's edits can say anything.
+        found = self._edits[0].get("receipt_id") if len(self._edits) == 1 else None
+        is_id = isinstance(found, str) and re.fullmatch("[0-9a-f]{16}", found)
+        return found if found and is_id and not found.startswith(NO_CHANGE_PREFIX) else None
 
     def _check_same_project(self) -> None:
         """What is brought back must not land in a stranger that has taken the path."""

@@ -54,7 +54,8 @@ class SharedTransaction(Transaction):
             self._sender.touched.clear()
             change(tree)
             if unproven := self._unproven(edit, tree):
-                raise _ambiguous(edit, unproven)
+                named = edit["op"] == "delete" and tree.locate(edit["path"], follow=False)
+                raise _ambiguous(edit, unproven, [named] == unproven)
 
         super()._stage(edit, checked)
 
@@ -113,11 +114,11 @@ def _quotes(patch: bytes, file: Entry | None) -> bool:
     return file is None or b"".join(b"\n-" + line for line in file.data.splitlines()) in patch
 
 
-def _ambiguous(edit: Edit, paths: list[str]) -> UnreadFile:
+def _ambiguous(edit: Edit, paths: list[str], names_it: bool) -> UnreadFile:
     advice = "Pass `expected`"
     if edit["op"] == "apply_workspace_edit":
         advice = "Pass `expected`, an object with this for each such path"
-    elif edit["op"] not in ("write", "insert"):
+    elif edit["op"] not in ("write", "insert") and not names_it:
         advice = "Give each such file a `delete` edit of its own first, and pass `expected`"
     return UnreadFile(
         f"{paths[0]!r} has changed during this session, perhaps in another conversation, and this "

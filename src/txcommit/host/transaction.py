@@ -203,13 +203,14 @@ class Transaction(Restoring, Programs, Viewing):
         with self._mutex:
             self._check_open()
             overlay, branch = self._tree.overlay, self._head and self._head.value
-            dump = dumping.Dump(store_tree(overlay), digest_of(summarise(overlay)), self._edits)
+            dump = dumping.Dump(store_tree(self._tree), digest_of(summarise(overlay)), self._edits)
             dump.rebases, dump.branch, dump.author = self._rebases, branch or None, self._author
             dump.splits = [(*versions, [*hunks]) for versions, hunks in self._splits.items()]
             dump.reverted, dump.restored = self._reverted, sorted(self._restored)
+            dump.skipped = self.skipped
             if self._answers is not None:
                 dumping.store_answers(dump, self._answers, self._edits)
-            return dumping.encode_dump(dump)
+            return dumping.encode_dump(dump, self._context.limits)
 
     def _load(self, data: bytes) -> None:
         from txcommit.host import dumping
@@ -230,6 +231,7 @@ class Transaction(Restoring, Programs, Viewing):
         self._edits, self._rebases = dump.edits, dump.rebases
         self._author = self._author or checked_text(dump.author, "An author")
         self._reverted, self._restored = dump.reverted, set(dump.restored)
+        self._skipped = [(edit, dump.skipped) for edit in dump.edits[:1]]
         if dump.branch is not None and self._head is not None:
             self._head = structs.replace(self._head, value=dump.branch, stamp=None)
 

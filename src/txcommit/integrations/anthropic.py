@@ -11,7 +11,7 @@ from anthropic.lib.tools import BetaAsyncBuiltinFunctionTool, BetaBuiltinFunctio
 from anthropic.types.beta import BetaToolTextEditor20250728Param
 from msgspec import Struct
 
-from txcommit import AmbiguousMatch, InvalidEdit, NotAFile, TxCommitError
+from txcommit import AmbiguousMatch, Document, InvalidEdit, NotAFile, TxCommitError
 from txcommit.integrations.tools import FileTools, Place, explain, printable
 
 __all__ = ["AsyncTextEditor", "TextEditor"]
@@ -65,16 +65,21 @@ class _Editor(FileTools):
             commands = "The commands are view, create, str_replace and insert."
             raise ToolError(printable(f"InvalidEdit: {error}. {commands}")) from error
         except AmbiguousMatch as error:
-            raise ToolError(f"{explain(error)} This tool takes no count.") from error
+            raise ToolError(
+                f"AmbiguousMatch: old_str is in the file more than once, at the lines "
+                f"{error.details['lines']}. Add surrounding lines to single out one place."
+            ) from error
         except TxCommitError as error:
             raise ToolError(explain(error)) from error
 
     def _run(self, command: _View | _Create | _Replace | _Insert) -> str:
         path = command.path
         if isinstance(command, _View):
-            if self._view.stat(path, follow=True).kind == "folder":
+            try:
+                document = self._view.read(path, whole=False)
+            except NotAFile:
                 return self._listing(path)
-            return self._numbered(path, command.view_range)
+            return self._numbered(document, command.view_range)
         if isinstance(command, _Create):
             self._apply({"op": "write", "path": path, "data": command.file_text})
             return f"Wrote {path!r}."
@@ -86,7 +91,10 @@ class _Editor(FileTools):
         if text is None:
             raise InvalidEdit("insert needs insert_text.")
         self._apply({"op": "insert", "path": path, "line": command.insert_line, "text": text})
-        return f"Inserted the text after line {command.insert_line} of {path!r}."
+        # An earlier call in the same message may have moved the lines.
+        around = max(command.insert_line - 2, 1), command.insert_line + text.count("\n") + 3
+        shown = self._numbered(self._view.read(path, whole=False), around)
+        return f"Inserted the text after line {command.insert_line} of {path!r}:\n{shown}"
 
     def _listing(self, folder: str) -> str:
         """Two levels deep."""
@@ -103,9 +111,10 @@ class _Editor(FileTools):
                 return f"{shown}\n[The list is cut short. View a folder further down.]"
         return "\n".join(lines) or "The folder is empty."
 
-    def _numbered(self, path: str, view_range: tuple[int, int] | None) -> str:
-        document = self._view.read(path, whole=False)
-        if "\0" in (text := document.text):
+    def _numbered(self, document: Document, view_range: tuple[int, int] | None) -> str:
+        path, text = document.path, document.text
+        if "\0" in text:
+            self._view.note_shown(document)  # There is no more to see.
             raise NotAFile(f"{path!r} is not text. It has {len(document.data):,} bytes.")
         lines = (_ENDING if "\n" in text else _CR).split(text)
         lines = lines if lines[-1] else lines[:-1]
@@ -120,11 +129,11 @@ class _Editor(FileTools):
             shown.append(f"{number}: {lines[number - 1]}"[:room])
             room -= len(shown[-1]) + 1
             if room < 0:
-                return "\n".join(
-                    [*shown, f"[Cut short in line {number} of {len(lines)}. Use view_range.]"]
-                )
-        if len(shown) == len(lines):
-            self._view.note_shown(document)
+                advice = "Use view_range" if number > first else "That line is too long to show"
+                shown.append(f"[Cut short in line {number} of {len(lines)}. {advice}.]")
+                last = number - 1
+                break
+        self._note_lines(document, first, last, len(lines))
         return "\n".join(shown) or "The file is empty."
 
 

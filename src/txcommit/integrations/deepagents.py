@@ -2,7 +2,6 @@
 
 import base64
 import posixpath
-import re
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -13,13 +12,15 @@ from txcommit import (
     AmbiguousMatch,
     InvalidEdit,
     TxCommitError,
+    escape_glob,
 )
 from txcommit.integrations.tools import FileTools, explain, printable
 
 __all__ = ["Backend"]
 
 T = TypeVar("T")
-_WILDCARD = re.compile(r"[*?\[{},]")
+# deepagents cuts a longer result, by default at 20,000 tokens of four characters.
+_UNCUT_CHARACTERS = 75_000
 _CODES = {
     "NotFound": protocol.FILE_NOT_FOUND,
     "NotAFile": protocol.IS_DIRECTORY,
@@ -31,16 +32,6 @@ _CODES = {
 }
 
 
-def _inside(path: str | None) -> str:
-    """With `./`, so that a first folder called `~` is just that."""
-    return "./" + (path or "").lstrip("/")
-
-
-def _literal(path: str) -> str:
-    """A glob that matches just this path."""
-    return _WILDCARD.sub(r"[\g<0>]", path)
-
-
 def _failure(error: TxCommitError) -> str:
     return f"Error: {explain(error)}"
 
@@ -48,11 +39,17 @@ def _failure(error: TxCommitError) -> str:
 class Backend(FileTools, protocol.BackendProtocol):
     """Listing and searching show what a turn has staged. Searches leave out what git ignores."""
 
+    def _inside(self, path: str | None) -> str:
+        """A model that has learnt the real path means the same file by it."""
+        inner = f"{path or ''}/".removeprefix(f"{self.workspace.root}/")[:-1]
+        # With `./`, so that a first folder called `~` is just that.
+        return "./" + inner.lstrip("/")
+
     def ls(self, path: str) -> protocol.LsResult:
         try:
-            base = self._view.stat(_inside(path), follow=True).path
+            base = self._view.stat(self._inside(path), follow=True).path
             names = self._view.list(base, ignored=True)
-            folders = set(self._view.glob(f"{_literal(base)}/*/", ignored=True))
+            folders = set(self._view.glob(f"{escape_glob(base)}/*/", ignored=True))
         except TxCommitError as error:
             return protocol.LsResult(error=_failure(error))
         paths = [posixpath.normpath(f"{base}/{name}") for name in names]
@@ -65,7 +62,7 @@ class Backend(FileTools, protocol.BackendProtocol):
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> protocol.ReadResult:
         try:
-            document = self._view.read(_inside(file_path), whole=False)
+            document = self._view.read(self._inside(file_path), whole=False)
         except TxCommitError as error:
             return protocol.ReadResult(error=explain(error))
         if "\0" in document.text or document.data.startswith(b"%PDF-"):
@@ -74,8 +71,13 @@ class Backend(FileTools, protocol.BackendProtocol):
         else:
             content = printable(document.text)
             result = slice_read_response({"content": content, "encoding": "utf-8"}, offset, limit)
-        is_whole = result.start_line in (None, 1) and result.next_offset is None
-        if is_whole and not (result.error or result.no_lines_requested):
+        if result.start_line and result.end_line and result.file_data:
+            size = len(result.file_data["content"]) + 8 * (result.end_line - result.start_line)
+            if size <= _UNCUT_CHARACTERS:
+                self._note_lines(
+                    document, result.start_line, result.end_line, result.total_lines or 0
+                )
+        elif not (result.error or result.no_lines_requested):
             self._view.note_shown(document)
         return result
 
@@ -83,8 +85,8 @@ class Backend(FileTools, protocol.BackendProtocol):
         self, path: str | None, pattern: str | None, find: Callable[[str, bool], list[T]]
     ) -> tuple[list[T], Callable[[str], bool]]:
         """What `find` gives for a glob of ours, and the test of a path by deepagents' own rules."""
-        place = self._view.stat(_inside(path), follow=True)
-        base, literal = place.path, _literal(place.path)
+        place = self._view.stat(self._inside(path), follow=True)
+        base, literal = place.path, escape_glob(place.path)
         if place.kind != "folder":
             return find(literal, True), lambda _: True
         try:
@@ -138,7 +140,7 @@ class Backend(FileTools, protocol.BackendProtocol):
 
     def write(self, file_path: str, content: str) -> protocol.WriteResult:
         try:
-            self._apply({"op": "write", "path": _inside(file_path), "data": content})
+            self._apply({"op": "write", "path": self._inside(file_path), "data": content})
         except TxCommitError as error:
             return protocol.WriteResult(error=_failure(error))
         return protocol.WriteResult(path=file_path)
@@ -146,7 +148,12 @@ class Backend(FileTools, protocol.BackendProtocol):
     def edit(
         self, file_path: str, old_string: str, new_string: str, replace_all: bool = False
     ) -> protocol.EditResult:
-        edit = {"op": "replace", "path": _inside(file_path), "old": old_string, "new": new_string}
+        edit = {
+            "op": "replace",
+            "path": self._inside(file_path),
+            "old": old_string,
+            "new": new_string,
+        }
         count = 1
         try:
             with self._editing() as view:
@@ -165,7 +172,7 @@ class Backend(FileTools, protocol.BackendProtocol):
 
     def delete(self, file_path: str) -> protocol.DeleteResult:
         try:
-            self._apply({"op": "delete", "path": _inside(file_path)})
+            self._apply({"op": "delete", "path": self._inside(file_path)})
         except TxCommitError as error:
             return protocol.DeleteResult(error=_failure(error))
         return protocol.DeleteResult(path=file_path)
@@ -176,7 +183,7 @@ class Backend(FileTools, protocol.BackendProtocol):
         for path, data in files:
             responses.append(response := protocol.FileUploadResponse(path))
             try:
-                self._apply({"op": "write", "path": _inside(path), "data": data})
+                self._apply({"op": "write", "path": self._inside(path), "data": data})
             except TxCommitError as error:
                 response.error = _CODES.get(error.code) or explain(error)
         return responses
@@ -186,7 +193,7 @@ class Backend(FileTools, protocol.BackendProtocol):
         for path in paths:
             responses.append(response := protocol.FileDownloadResponse(path))
             try:
-                response.content = self._view.read(_inside(path)).data
+                response.content = self._view.read(self._inside(path)).data
             except TxCommitError as error:
                 response.error = _CODES.get(error.code) or explain(error)
         return responses

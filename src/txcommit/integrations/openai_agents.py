@@ -5,7 +5,7 @@ import re
 
 from agents import ApplyPatchOperation, ApplyPatchResult
 
-from txcommit import InvalidPatch, InvalidPath, TxCommitError
+from txcommit import AlreadyExists, InvalidPatch, InvalidPath, TxCommitError
 from txcommit.integrations.tools import FileTools, explain, printable
 
 __all__ = ["PatchEditor"]
@@ -39,18 +39,28 @@ class PatchEditor(FileTools):
     _require_read = False
 
     async def create_file(self, operation: ApplyPatchOperation) -> ApplyPatchResult:
-        return await asyncio.to_thread(self._perform, "Add", "Created", operation)
+        return await self._start("Add", "Created", operation)
 
     async def update_file(self, operation: ApplyPatchOperation) -> ApplyPatchResult:
-        return await asyncio.to_thread(self._perform, "Update", "Updated", operation)
+        return await self._start("Update", "Updated", operation)
 
     async def delete_file(self, operation: ApplyPatchOperation) -> ApplyPatchResult:
-        return await asyncio.to_thread(self._perform, "Delete", "Deleted", operation)
+        return await self._start("Delete", "Deleted", operation)
+
+    async def _start(
+        self, verb: str, done: str, operation: ApplyPatchOperation
+    ) -> ApplyPatchResult:
+        if self._transaction is not None:  # Staging waits for no disk, check or approver.
+            return self._perform(verb, done, operation)
+        return await asyncio.to_thread(self._perform, verb, done, operation)
 
     def _perform(self, verb: str, done: str, operation: ApplyPatchOperation) -> ApplyPatchResult:
         try:
             with self._editing() as view:
                 view.apply([{"op": "apply_patch", "patch": _envelope(verb, operation)}])
+        except AlreadyExists as error:
+            told = f"AlreadyExists: {error.paths[0]!r} exists. Update it, or delete it first."
+            return ApplyPatchResult("failed", printable(told))
         except TxCommitError as error:
             return ApplyPatchResult("failed", explain(error))
         moved = f", and moved it to {operation.move_to!r}" if operation.move_to else ""

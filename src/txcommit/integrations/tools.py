@@ -8,7 +8,17 @@ from contextlib import contextmanager
 from types import TracebackType
 from typing import Any
 
-from txcommit import SECRET_FILES, Host, InvalidConfig, Transaction, TxCommitError, Workspace
+from txcommit import (
+    SECRET_FILES,
+    Document,
+    EncodingError,
+    Host,
+    InvalidConfig,
+    OutsideAuthority,
+    Transaction,
+    TxCommitError,
+    Workspace,
+)
 
 _UNDECODED = re.compile("[\ud800-\udfff]")
 Place = str | os.PathLike[str] | Workspace
@@ -23,6 +33,10 @@ def explain(error: TxCommitError) -> str:
     # An edit is sent alone, so its place in a list would only confuse.
     cause = error.__cause__ if "index" in error.details else None
     told = f"{error.code}: {cause or error}"
+    if isinstance(error, EncodingError):
+        told += " This tool cannot name an encoding, so keep to ASCII text there, or ask the user."
+    if isinstance(error, OutsideAuthority):
+        told += " Give a path from the project's top, such as 'src/main.py'."
     if error.outcome != "not_committed":
         told += f" The outcome is {error.outcome!r}: read the files before you go on."
     return printable(told)
@@ -48,6 +62,7 @@ class FileTools:
         self.workspace = workspace
         self._transaction: Transaction | None = None
         self._refusal: TxCommitError | None = None
+        self._lines_shown: dict[str, tuple[str, int]] = {}
 
     def turn(
         self, *, message: str | None = None, key: str | None = None, strict: bool = False
@@ -61,6 +76,16 @@ class FileTools:
     @property
     def _view(self) -> Workspace | Transaction:
         return self._transaction or self.workspace
+
+    def _note_lines(self, document: Document, first: int, last: int, total: int) -> None:
+        """Pages that follow on from the first line add up to a read of the whole file."""
+        version, shown = self._lines_shown.pop(document.path, ("", 0))
+        shown = shown if version == document.version else 0
+        shown = max(shown, last) if first <= shown + 1 else shown
+        if shown >= total:
+            self._view.note_shown(document)
+        else:
+            self._lines_shown[document.path] = document.version, shown
 
     @contextmanager
     def _editing(self) -> Iterator[Workspace | Transaction]:

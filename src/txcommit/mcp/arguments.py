@@ -43,6 +43,7 @@ class ReadFile(InWorkspace):
     path: str
     start: _From = 0
     line: Annotated[int, WHOLE] | None = Field(None, description="First line. -5: the last five.")
+    lines: _Positive | None = Field(None, description="At most this many.")
     limit: _Positive = Field(PAGE_CHARACTERS, description="Characters.")
     encoding: str | None = None
     transaction_id: str | None = None
@@ -61,10 +62,11 @@ class ListFiles(InWorkspace):
 
 
 class SearchFiles(InWorkspace):
-    """Find the lines that hold `pattern`, which is literal text unless `regex`. `glob` picks the
-    files, such as `src/**/*.ts`. `ignored` adds what git ignores."""
+    """Find the lines that hold `pattern`, which is literal text unless `regex`. `path` is a file
+    or folder to search, and `glob` picks files under it, such as `*.ts`. `ignored` adds what git ignores."""
 
     pattern: str
+    path: str = "."
     glob: str | None = None
     regex: bool = False
     ignore_case: bool = False
@@ -91,6 +93,7 @@ class WriteFile(Committing):
     path: str
     content: str
     expected: str | None = None
+    encoding: str | None = None
 
 
 class ApplyPatch(Committing):
@@ -98,6 +101,7 @@ class ApplyPatch(Committing):
     envelope, or SEARCH/REPLACE blocks that each follow their file's path."""
 
     patch: str
+    encoding: str | None = None
 
 
 class MoveFile(Committing):
@@ -128,8 +132,8 @@ class Snapshot(InWorkspace):
 
 
 class Rewind(Committing):
-    """Take back all changes since the snapshot `since`, however they were made. With the snapshot
-    `until`, later edits stay. `paths` limits it."""
+    """Take back all changes since the snapshot `since`, however they were made, except to what git
+    ignores. With the snapshot `until`, later edits stay. `paths` limits it."""
 
     since: str
     until: str | None = None

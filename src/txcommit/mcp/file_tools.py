@@ -1,6 +1,7 @@
 """The everyday tools. They have flat arguments, and need neither a key nor a transaction."""
 
 import mimetypes
+import os
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 
 from anyio.from_thread import check_cancelled
 
-from txcommit import AmbiguousMatch, NotFound, Transaction, TxCommitError, Workspace
+from txcommit import AmbiguousMatch, NotFound, Transaction, TxCommitError, Workspace, escape_glob
 from txcommit.mcp import arguments, results
 from txcommit.mcp.committing import commit
 from txcommit.mcp.registry import tool
@@ -19,8 +20,8 @@ from txcommit.mcp.session import Session
 LINE_CHARACTERS = 300
 MAX_MEDIA_BYTES = 5 << 20
 _EARLIER_SNAPSHOTS = 10
+_BINARY_CHARACTERS = 1000
 _MEDIA = re.compile(r"image/(png|jpeg|gif|webp)|audio/.*")
-_WILDCARD = re.compile(r"[*?\[{},]")
 
 
 def _view(
@@ -45,8 +46,12 @@ def read_file(session: Session, asked: arguments.ReadFile) -> results.FilePage |
     ):
         view.note_shown(document)
         return results.Media(results.MediaFile(document.path, document.version, kind), data)
+    # Nobody learns more from all of a binary file than from its start.
+    is_binary = "\0" in document.text[:_BINARY_CHARACTERS]
+    if is_binary and "limit" not in asked.model_fields_set:
+        asked = asked.model_copy(update={"limit": _BINARY_CHARACTERS})
     page = session.pages.show(workspace.root, document, asked)
-    if page.whole:
+    if page.whole or is_binary:
         view.note_shown(document)
     return page
 
@@ -57,7 +62,7 @@ def list_files(session: Session, asked: arguments.ListFiles) -> results.Files:
     place = view.stat(asked.path, follow=True)
     paths, prefix = [place.path], "" if place.path == "." else f"{place.path}/"
     if place.kind == "folder":
-        literal = _WILDCARD.sub(r"[\g<0>]", prefix)
+        literal = escape_glob(prefix)
         if asked.pattern:
             paths = view.glob(literal + asked.pattern, ignored=asked.ignored)
             paths = [path + "/" * asked.pattern.endswith("/") for path in paths]
@@ -84,15 +89,20 @@ def _details(view: Workspace | Transaction, path: str) -> results.FileDetails:
 
 @tool(read_only=True, everyday=True)
 def search_files(session: Session, asked: arguments.SearchFiles) -> results.Matches:
-    _, view = _view(session, asked.transaction_id, asked.workspace, asked.glob)
-    # As for ripgrep, `*.py` is meant at any depth.
-    glob = asked.glob if not asked.glob or "/" in asked.glob else f"**/{asked.glob}"
+    _, view = _view(session, asked.transaction_id, asked.workspace, asked.path)
+    place, glob = view.stat(asked.path, follow=True), asked.glob or "*"
+    if place.kind != "folder":
+        glob = escape_glob(place.path)
+    elif not os.path.isabs(glob):
+        # As for ripgrep, `*.py` is meant at any depth.
+        inner = glob + "**" * glob.endswith("/") if "/" in glob else f"**/{glob}"
+        glob = f"{escape_glob(place.path)}/{inner}"
     found = view.grep(
         asked.pattern,
-        glob=glob and glob + "**" * glob.endswith("/"),
+        glob=glob,
         regex=asked.regex,
         ignore_case=asked.ignore_case,
-        ignored=asked.ignored,
+        ignored=asked.ignored or place.kind != "folder",
         limit=asked.limit + 1,
     )
     matches = [
@@ -140,12 +150,12 @@ def edit_file(session: Session, asked: arguments.EditFile) -> results.Committed:
 @tool(commits=True, runs_commands=True, everyday=True)
 def write_file(session: Session, asked: arguments.WriteFile) -> results.Committed:
     given = {"path": asked.path, "data": asked.content, "expected": asked.expected}
-    return _edit(session, asked, asked.path, op="write", **given)
+    return _edit(session, asked, asked.path, op="write", encoding=asked.encoding, **given)
 
 
 @tool(commits=True, runs_commands=True, everyday=True)
 def apply_patch(session: Session, asked: arguments.ApplyPatch) -> results.Committed:
-    return _edit(session, asked, None, op="apply_patch", patch=asked.patch)
+    return _edit(session, asked, None, op="apply_patch", patch=asked.patch, encoding=asked.encoding)
 
 
 @tool(commits=True, runs_commands=True, everyday=True)

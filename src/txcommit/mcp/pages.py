@@ -49,7 +49,15 @@ class Pages:
             raise InvalidEdit("Give 'from' or 'line', not both.")
         text = document.text
         start = asked.start if asked.line is None else _start_of(asked.line, text)
-        page, next_from = page_of(text, start, asked.limit)
+        limit = asked.limit
+        if asked.lines is not None:
+            *lines, _ = text[start : start + PAGE_CHARACTERS].split("\n", min(asked.lines, limit))
+            limit = (
+                min(limit, sum(map(len, lines)) + len(lines))
+                if len(lines) == asked.lines
+                else limit
+            )
+        page, next_from = page_of(text, start, limit)
         whole = len(page) == len(text)
         if not whole:
             key = workspace, document.path, document.version, asked.encoding

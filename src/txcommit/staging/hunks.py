@@ -52,15 +52,23 @@ def _whole(file: FileChange) -> str:
     return f"A {'link' if old and old.kind == 'link' else 'binary file'} is deleted.\n"
 
 
+def new_mode(old: Entry, new: Entry) -> int:
+    """Of a file that is made anew, only the right to execute it is known."""
+    if new.mode is not None:
+        return new.mode
+    mode = old.mode or 0
+    return mode if bool(mode & 0o100) == new.executable else 0o755 if new.executable else 0o644
+
+
 def hunks_of(file: FileChange, splits: Splits) -> tuple[Hunk, ...]:
     old, new, found = file.old, file.new, []
     if file.old_path is not None:
         found.append(
             Hunk(_id(file, "move", file.path), "move", f"It moves from {file.old_path!r}.\n")
         )
-    if old and new and old.kind == new.kind and new.mode not in (None, old.mode):
-        told = f"Its mode goes from {old.mode:o} to {new.mode:o}.\n"
-        found.append(Hunk(_id(file, "mode", new.mode), "mode", told))
+    if old and new and old.kind == new.kind and (mode := new_mode(old, new)) != old.mode:
+        told = f"Its mode goes from {old.mode:o} to {mode:o}.\n"
+        found.append(Hunk(_id(file, "mode", mode), "mode", told))
     parts = line_hunks(file, splits)
     found += (
         Hunk(line_id(file, hunk), "lines", _shown(lines.render(hunk, start)))

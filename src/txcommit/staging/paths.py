@@ -127,3 +127,8 @@ def parents(path: str) -> Iterator[str]:
     """The folders above a checked path, nearest first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def escape_glob(path: str) -> str:
+    """A pattern for `glob` that matches just this path."""
+    return "".join(f"[{it}]" if it in "*?[{}," else it for it in path)

@@ -7,6 +7,7 @@ from operator import attrgetter
 from msgspec import structs
 
 from txcommit.errors import Conflict, ReadOnlyFile
+from txcommit.fs import Metadata
 from txcommit.models import ChangeKind
 from txcommit.plan import Change, Entry, FileChange, Plan, Summary, join, split
 from txcommit.staging.overlay import Overlay
@@ -121,7 +122,10 @@ def summarise(overlay: Overlay) -> Summary:
     on_disk, staged = overlay.baseline.entries, overlay.staged
     folders_moved: dict[str, str] = {}
     modes: dict[str, int | None] = {}
-    summary = Summary([], [], [], folders_moved=folders_moved, folder_modes=modes)
+    metadata: dict[str, Metadata] = {}
+    summary = Summary(
+        [], [], [], folders_moved=folders_moved, folder_modes=modes, folder_metadata=metadata
+    )
     # The folders that are made, or made again, each with the spelling that it gets.
     created: dict[str, str] = {}
     for path in sorted(staged):
@@ -140,6 +144,8 @@ def summarise(overlay: Overlay) -> Summary:
             created[path], modes[shown] = shown, new.mode
             if new.origin is not None:
                 folders_moved[shown] = new.origin
+            elif new.metadata is not None:
+                metadata[shown] = new.metadata
             new = None
         if was_folder or path in overlay.moved_to:
             old = None

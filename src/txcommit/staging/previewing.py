@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from txcommit.fs import Metadata
 from txcommit.models import Hunk, Preview, PreviewFile, with_lazy
 from txcommit.plan import Entry, FileChange, Summary
 
@@ -27,6 +28,11 @@ def _only_moves(file: FileChange) -> bool:
     return _is_unloaded(file) or old.data == new.data
 
 
+def _rights(path: str, mode: int | None, metadata: Metadata | None) -> bytes:
+    owners = metadata and (metadata.uid, metadata.gid, sorted(metadata.attributes.items()))
+    return b"" if mode is None and owners is None else ascii((path, mode, owners)).encode()
+
+
 def digest_of(summary: Summary) -> str:
     """SHA-256 over both sides of every change, since an approval rests on it.
 
@@ -35,7 +41,12 @@ def digest_of(summary: Summary) -> str:
     to the path, and two contents share a 128-bit version only if they were crafted to.
     """
     digest = hashlib.sha256(ascii((summary.folders_created, summary.folders_deleted)).encode())
+    for path in summary.folders_created:
+        # One that moves takes its own along.
+        mode = None if path in summary.folders_moved else summary.folder_modes.get(path)
+        digest.update(_rights(path, mode, summary.folder_metadata.get(path)))
     for file in summary.files:
+        digest.update(_rights(file.path, None, file.new and file.new.metadata))
         sides = [side for side in (file.old, file.new) if side is not None]
         if _only_moves(file):
             # The same whether or not the file was loaded.

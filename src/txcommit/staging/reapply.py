@@ -122,6 +122,8 @@ class _Merger:
 
     def locate(self, path: str) -> str:
         above, within = above_store(path)
+        if self._tree.rules.is_hidden(above):  # A link on the way must not lead it into the open.
+            self._tree.rules.check_read(above)
         located = self._tree.locate(above, follow=False, writing=True) + within
         if not located:
             raise InvalidPath(f"{path!r} is the workspace itself.", paths=[path])

@@ -7,7 +7,7 @@ from msgspec import structs
 from txcommit.edits.hunks import LineHunk, with_only
 from txcommit.errors import AlreadyExists, InvalidEdit, NotAFile, NotFound
 from txcommit.plan import Entry, FileChange, version_of
-from txcommit.staging.hunks import hunks_of, line_hunks, line_id
+from txcommit.staging.hunks import hunks_of, line_hunks, line_id, new_mode
 from txcommit.staging.paths import parents
 from txcommit.staging.planning import summarise
 from txcommit.staging.tree import StagedTree
@@ -65,11 +65,11 @@ def _what_is_left(
         new = structs.replace(new, data=data, version=version_of(data))
         splits[old.version, new.version] = kept
     if "file" in kinds:
-        keeps_mode = old.kind == new.kind and new.mode is not None
-        new = structs.replace(old, mode=new.mode if keeps_mode else old.mode, spelling=new.spelling)
+        mode = new_mode(old, new) if old.kind == new.kind else old.mode
+        new = structs.replace(old, mode=mode, spelling=new.spelling)
     if "mode" in kinds:
         new = structs.replace(new, mode=old.mode)
-    is_as_before = new.version == old.version and new.mode in (None, old.mode)
+    is_as_before = new.version == old.version and new_mode(old, new) == old.mode
     return structs.replace(old, spelling=new.spelling) if is_as_before else new
 
 

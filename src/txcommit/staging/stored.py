@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from txcommit.errors import Conflict, InvalidPath
+from txcommit.errors import Conflict, InvalidPath, ProtectedPath
 from txcommit.fs import Metadata
 from txcommit.history.packs import Mode, OwnerId
 from txcommit.history.trees import Version
@@ -67,9 +67,18 @@ def store_entry(entry: Entry | None, *, with_data: bool = True) -> StoredEntry |
     )
 
 
-def store_tree(overlay: Overlay) -> StoredTree:
+def _is_readable(tree: StagedTree, path: str) -> bool:
+    with suppress(ProtectedPath):
+        tree.rules.check_read(path)
+        return True
+    return False
+
+
+def store_tree(tree: StagedTree) -> StoredTree:
     """It holds the contents that the preview shows, and no others."""
-    shown = set()
+    overlay, shown = tree.overlay, set()
+    # The others were only passed on the way to a path.
+    relied = [it for it in overlay.relied if it in overlay.staged or _is_readable(tree, it)]
     for file in summarise(overlay).files:
         old, new = file.old, file.new
         if not (
@@ -78,7 +87,7 @@ def store_tree(overlay: Overlay) -> StoredTree:
             shown |= {file.path, file.old_path or file.path}
     seen, listings = overlay.baseline.entries, overlay.baseline.listings
     return StoredTree(
-        {path: store_entry(seen[path], with_data=path in shown) for path in overlay.relied},
+        {path: store_entry(seen[path], with_data=path in shown) for path in relied},
         {path: sorted(names) for path, names in listings.items() if path in overlay.relied},
         {path: store_entry(it, with_data=path in shown) for path, it in overlay.staged.items()},
     )
@@ -150,6 +159,8 @@ def load_tree(tree: StagedTree, stored: StoredTree) -> None:
                 then = now
         baseline.remember(path, then, listing)
     for path, entry in staged.items():
+        if entry is not None and entry.origin is not None:
+            tree.rules.check_write(entry.origin)
         described.set(path, _staged(relied, staged, path, entry))
     with tree.as_known():
         rebase(StagedTree(described, tree.rules), tree)
@@ -165,7 +176,9 @@ def _staged(
         raise ValueError(f"{path!r} cannot be staged")
     if entry is None:
         return None
-    source = relied[entry.origin] if entry.origin in staged else None
+    # A folder stays where it was too, once a part of its move has been dropped.
+    has_left = entry.origin in staged or entry.kind == "folder"
+    source = relied[entry.origin] if entry.origin is not None and has_left else None
     if entry.origin is not None and (source is None or source.kind != entry.kind):
         raise ValueError(f"{path!r} comes from nowhere")
     if (

@@ -15,7 +15,7 @@ from txcommit.worktree.dependencies import NAMES, VENV_FILE, Dependencies, holds
 from txcommit.worktree.items import Inputs, Item, Role, Source, file_item
 from txcommit.worktree.layer import Layer
 from txcommit.worktree.links import add_link_targets, confine_links
-from txcommit.worktree.private_git import private_git
+from txcommit.worktree.private_git import private_git, without_credentials
 from txcommit.worktree.repository import Repository
 from txcommit.worktree.scanner import UNREADABLE, Folder
 
@@ -44,9 +44,14 @@ def _leave_out_hidden(inputs: Inputs, is_hidden: Callable[[str], bool], wanted: 
     """Or staged code could print them. The copy's own `.git` is not the hidden one."""
     for path, item in list(inputs.items.items()):
         own = path.removeprefix(inputs.base)
-        may_hold_content = item.kind == "file" or item.link_use == "bridge"
-        is_exempt = "/.git/" in f"/{own}/" or (wanted is not None and wanted(own))
-        if may_hold_content and not is_exempt and is_hidden(own):
+        if item.kind == "folder" or (wanted is not None and wanted(own)):
+            continue
+        # A link may lead to one that is outside the workspace.
+        target = os.fsdecode(item.data or b"") if item.kind == "link" else ""
+        if "/.git/" in f"/{own}/":
+            if own.endswith(("/config", "/config.worktree")) and item.data and is_hidden(own):
+                inputs.items[path] = without_credentials(item.data)
+        elif is_hidden(own) or (target and is_hidden(target.rpartition("/")[2] or ".")):
             del inputs.items[path]
             inputs.left_out[own] = "is hidden by the host"
 

@@ -4,6 +4,7 @@ It borrows the real objects as alternates, which git never adds to or removes.
 """
 
 import os
+import re
 from contextlib import suppress
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 
@@ -29,6 +30,11 @@ _TAKEN = frozenset(
     }
 )
 _CONFIGURATIONS = ("config", "config.worktree")
+_CREDENTIALS = re.compile(
+    rb"(?<=://)[^/\s]*@|^[ \t]*(?:extraheader|helper|[\w-]*(?:token|pass|secret|key)[\w-]*)[ \t]*="
+    rb"(?:\\\r?\n|.)*",
+    re.IGNORECASE | re.MULTILINE,
+)
 # The last value of a setting is the one that counts.
 _OVERRIDES = b"""
 [core]
@@ -45,6 +51,10 @@ auto = false
 
 def _file(data: bytes) -> Item:
     return Item("file", "support", 0o600, len(data), None, version_of(data), data)
+
+
+def without_credentials(configuration: bytes) -> Item:
+    return _file(_CREDENTIALS.sub(b"", configuration))
 
 
 def private_git(fs: FileSystem, repository: Repository, prefix: str) -> dict[str, Item]:

@@ -32,7 +32,13 @@ def applied(root, patch, tree):
         f"````python\nsrc/a_b.py\n{BLOCK}````\n",
         *(
             f"{name}\n```\n{BLOCK}```"
-            for name in ("**src/a_b.py**", "`src/a_b.py`:", "## src/a_b.py")
+            for name in (
+                "**src/a_b.py**",
+                "`src/a_b.py`:",
+                "## src/a_b.py",
+                "**File:** `src/a_b.py`",
+                "1. src/a_b.py",
+            )
         ),
         f"src/a_b.py\n{BLOCK}".replace("\n", "\r\n"),
         f"src/a_b.py\n{BLOCK}".encode("utf-16"),
@@ -53,10 +59,10 @@ def test_several_apply_in_order_and_an_empty_search_creates(root):
 
 
 def test_a_line_that_looks_like_the_divider(root):
-    patch = "a\n" + block("text\n", "Heading\n=======\n")
-    assert applied(root, patch, {"a": b"text\n"}) == {"a": b"Heading\n=======\n"}
+    heading = "Heading\n=======\ntext\n"
+    assert applied(root, "a\n" + block(ONE, heading), {"a": b"1\n"}) == {"a": heading.encode()}
     with pytest.raises(txcommit.InvalidPatch, match="more than one could divide"):
-        applied(root, "a\n" + block("Heading\n=======\n", "text\n"), {})
+        applied(root, "a\n" + block(heading, ONE), {})
 
 
 @pytest.mark.parametrize(
@@ -72,7 +78,12 @@ def test_a_line_that_looks_like_the_divider(root):
         ("a\n" + block("    return 1\n", ""), txcommit.AmbiguousMatch, "both halves"),
         ("a\n" + block("def h():\n", ""), txcommit.NoMatch, "'a'"),
         ("a\n" + block("", "more\n"), txcommit.AlreadyExists, "searches for nothing"),
-        (f"missing\n{BLOCK}", txcommit.NotFound, "missing"),
+        (f"missing.py\n{BLOCK}", txcommit.NotFound, "missing"),
+        *(
+            (f"{it}\n{block('', ONE)}", txcommit.InvalidPatch, "names no")
+            for it in ("---", "python")
+        ),
+        ("a\n" + block("def f():\n", "def h():\n=======\n"), txcommit.InvalidPatch, "second"),
     ],
 )
 def test_what_is_in_doubt_is_refused_whole(root, patch, error, cause):

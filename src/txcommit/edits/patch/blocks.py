@@ -17,7 +17,9 @@ _DIVIDER = re.compile(rb"={5,9}[ \t]*+\r?$")
 _REPLACE = re.compile(rb">{5,9} ?REPLACE[ \t]*+\r?$")
 _STRAY = re.compile(rb"[ \t]*(?:(?i:<{3,} ?search|>{3,} ?replace)|diff --git |%s)" % BEGIN_PATCH)
 _FENCE = re.compile(rb"\s*(?:(?:`{3,}|~{3,})[\w+#.-]*+|</?(?:source|code|pre|codeblock)>)?\s*$")
-_MARKUP = re.compile(r"(?:#+ +|(?:`{3,}\w*[ :]))?(\*\*|`|\*\*`)?(.+?):?(?(1)[*`]+):?")
+_MARKUP = re.compile(
+    r"(?:#+ +|\d+\. +|[-*] +|`{3,}\w*[ :])?(?:\**(?i:file(?:name)?|path):\** +)?(\*\*|`|\*\*`)?(.+?):?(?(1)[*`]+):?"
+)
 _NEW_NAME = re.compile(r"[^\s`*'\"<>|:]*[^\s`*'\"<>|:.,!?]")
 _MAX_NAME_BYTES = 4096
 _MAX_DIVIDERS = 50
@@ -66,6 +68,12 @@ def _read_block(reader: Reader, heading: bytes | None) -> Block:
     if not dividers:
         raise reader.invalid("this block has no '=======' between its two halves.", start)
     dividers = [at for at in dividers if lines[at].count(b"=") == width] or dividers
+    if len(dividers) > 1 and dividers[-1] == len(lines) - 1:
+        raise reader.invalid(
+            "this block ends with a second '======='. If the file is to have that line, end the "
+            "block with the line after it.",
+            start,
+        )
     return Block(None if heading is None else as_path(heading), lines, dividers, start + 1)
 
 
@@ -88,13 +96,15 @@ def _path(tree: Tree, block: Block, heading: str, strip: int) -> str:
     for name in (heading, bare):
         if name.count("/") >= strip and exists(tree, stripped(name, strip)):
             return stripped(name, strip)
-    # One word and a colon, such as "Then:", is as likely to be prose.
-    is_prose = heading.endswith(":") and not re.search("[./]", bare)
+    # A bare word, such as "Then:" or "python", is more likely prose than a name like "Makefile".
+    is_word = not re.search("[./]", bare)
+    is_prose = is_word and (heading.endswith(":") or not bare[0].isupper())
     if _NEW_NAME.fullmatch(bare) and not is_prose and not has_foreign_separator(bare):
         return stripped(bare, strip)
     raise InvalidPatch(
         f"The block at line {block.patch_line} of the patch has {heading[:120]!r} above it, which "
-        "names no file. Put the file's path there, alone on its line, with '/' between folders.",
+        "names no file. Put the file's path there, alone on its line, with '/' between folders. "
+        "Start a new name that is a plain word with './'.",
         details={"patch_line": block.patch_line},
     )
 
