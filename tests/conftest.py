@@ -21,7 +21,9 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 
 def pytest_addoption(parser):
-    parser.addoption("--long", action="store_true", help="try every error at every system call")
+    parser.addoption(
+        "--long", action="store_true", help="try every error at every call, and more Ctrl-Cs"
+    )
 
 
 @pytest.fixture

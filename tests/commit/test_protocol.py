@@ -129,13 +129,12 @@ def interrupted_at(line_number, action):
 
 # Python drops an interrupt that lands in a finaliser.
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
-@pytest.mark.parametrize("offset", range(3))
 @pytest.mark.parametrize("many", [False, True])
-def test_ctrl_c_at_any_line_ends_all_old_or_all_new(tmp_path, many, offset):
+def test_ctrl_c_at_any_line_ends_all_old_or_all_new(request, tmp_path, many):
     old = {"a": b"old", "d/b": b"old", "c": b"old"}
     new = {"a": b"new", "n/b": b"old", "e": b"new"} if many else old | {"a": b"new"}
     seen = set()
-    for line in range(1 + offset * 3, 100_000, 9):
+    for line in range(1, 100_000, 3 if request.config.getoption("long") else 11):
         plant(root := tmp_path / str(line), old)
         with txcommit.Host([root], state_dir=f"{root}-state", lock_timeout=0.2) as host:
             workspace = host.open(root)

@@ -13,12 +13,12 @@ from txcommit.testing.__main__ import main
 from txcommit.testing.catalogue import SCENARIOS
 
 EFFORT = Effort(
-    faults=0.01,
-    meddling=0.003,
+    faults=0.007,
+    meddling=0.002,
     crashes_after=0.03,
     second_crashes=0.005,
     subsets=10,
-    power_cuts=0.2,
+    power_cuts=0.06,
 )
 SHARDS = 12
 

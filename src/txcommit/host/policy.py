@@ -97,7 +97,7 @@ class Policy(Struct, frozen=True, dict=True):
         @lru_cache(_VERDICTS_KEPT)
         def hides(path: str) -> bool:
             """As for git, no exception opens what is in a hidden folder."""
-            above = path[: path.rfind("/", 0, -1) + 1]
+            above = path.rpartition("/")[0]
             return matcher is not None and (matcher(path) or (above != "" and hides(above)))
 
         return matcher and hides

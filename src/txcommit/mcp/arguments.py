@@ -63,7 +63,8 @@ class ListFiles(InWorkspace):
 
 class SearchFiles(InWorkspace):
     """Find the lines that hold `pattern`, which is literal text unless `regex`. `path` is a file
-    or folder to search, and `glob` picks files under it, such as `*.ts`. `ignored` adds what git ignores."""
+    or folder to search, and `glob` picks files under it, such as `*.ts`. `ignored` adds
+    what git ignores."""
 
     pattern: str
     path: str = "."

@@ -46,7 +46,7 @@ def digest_of(summary: Summary) -> str:
         mode = None if path in summary.folders_moved else summary.folder_modes.get(path)
         digest.update(_rights(path, mode, summary.folder_metadata.get(path)))
     for file in summary.files:
-        digest.update(_rights(file.path, None, file.new and file.new.metadata))
+        digest.update(_rights(file.path, None, file.new.metadata if file.new else None))
         sides = [side for side in (file.old, file.new) if side is not None]
         if _only_moves(file):
             # The same whether or not the file was loaded.

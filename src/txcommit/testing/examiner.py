@@ -236,7 +236,7 @@ class Examiner:
         if entries:
             self._examine_conflict(fs, entries, found, known, depth)
             known.require(outcome in (None, "pending"), "P7", f"a conflict's outcome is {outcome}")
-            return known
+            return replace(known, unresolved=True)
         sides = promises.check_settled(recovered, known)
         if scenario.check:
             try:
@@ -271,7 +271,7 @@ class Examiner:
 
     def retry(self, fs: SimulatedFileSystem, known: Known) -> None:
         """Whatever happened, the workspace is usable, and a key is applied only once."""
-        if known.meddling or self._scenario.unsynced:
+        if known.meddling or known.unresolved or self._scenario.unsynced:
             return
         sides = self._promises.sides(users_files(tree(fs.disk.cached)), known)
         if sides == ["new"] and not self._scenario.key:

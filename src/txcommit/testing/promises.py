@@ -53,6 +53,8 @@ class Known:
     """Somebody has chosen to keep the files as they are, mixed or not."""
     cleaned: bool = False
     """All that txcommit kept in the workspace was deleted after the crash."""
+    unresolved: bool = False
+    """Recovery has left a conflict for a person."""
 
     def then(self, event: str) -> "Known":
         return replace(self, story=(*self.story, event))

@@ -18,7 +18,8 @@ _REPLACE = re.compile(rb">{5,9} ?REPLACE[ \t]*+\r?$")
 _STRAY = re.compile(rb"[ \t]*(?:(?i:<{3,} ?search|>{3,} ?replace)|diff --git |%s)" % BEGIN_PATCH)
 _FENCE = re.compile(rb"\s*(?:(?:`{3,}|~{3,})[\w+#.-]*+|</?(?:source|code|pre|codeblock)>)?\s*$")
 _MARKUP = re.compile(
-    r"(?:#+ +|\d+\. +|[-*] +|`{3,}\w*[ :])?(?:\**(?i:file(?:name)?|path):\** +)?(\*\*|`|\*\*`)?(.+?):?(?(1)[*`]+):?"
+    r"(?:#+ +|\d+\. +|[-*] +|`{3,}\w*[ :])?(?:\**(?i:file(?:name)?|path):\** +)?"
+    r"(\*\*|`|\*\*`)?(.+?):?(?(1)[*`]+):?"
 )
 _NEW_NAME = re.compile(r"[^\s`*'\"<>|:]*[^\s`*'\"<>|:.,!?]")
 _MAX_NAME_BYTES = 4096
