@@ -21,9 +21,7 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--long", action="store_true", help="try every error at every call, and more Ctrl-Cs"
-    )
+    parser.addoption("--long", action="store_true", help="try all of what the usual run samples")
 
 
 @pytest.fixture

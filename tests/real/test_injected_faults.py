@@ -95,12 +95,12 @@ def every_call(prepare):
 
 @pytest.fixture
 def share_of(request, store, fault):
-    """Of a long list each fault gets every third call, or with `--long` all of them."""
+    """Of a long list each fault gets every sixth call, or with `--long` all of them."""
 
     def share_of(calls):
         if len(calls) < 30 or request.config.getoption("long"):
             return calls
-        return calls[(list(FAULTS).index(fault) + STORES.index(store)) % 3 :: 3]
+        return calls[(list(FAULTS).index(fault) + STORES.index(store)) % 6 :: 6]
 
     return share_of
 

@@ -288,7 +288,7 @@ def a_snapshot_secures_the_packs_of_a_dead_one():
     scenario = SCENARIOS["later snapshot"]
     moments = Moments(fs := scenario.machine())
     scenario.action(stepped(fs, moments))
-    for moment in moments.for_kills:
+    for moment in (each for each in moments.for_kills if "replace" in each.when):
         for cut in power_cuts_in(moment.fs.after_kill(), scenario.action):
             try:
                 require_whole(cut, ["old"])

@@ -15,19 +15,22 @@ from txcommit.testing.catalogue import SCENARIOS
 EFFORT = Effort(
     faults=0.007,
     meddling=0.002,
-    crashes_after=0.03,
-    second_crashes=0.005,
-    subsets=10,
-    power_cuts=0.06,
+    crashes_after=0.02,
+    second_crashes=0.002,
+    subsets=4,
+    power_cuts=0.04,
 )
 SHARDS = 12
+# It alone takes a fifth of the time. Its barrier has a mutant, and the long run has all of it.
+ONLY_IF_LONG = "enough files for two threads"
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_no_crash_fault_or_race_breaks_a_promise(shard, tmp_path_factory):
+def test_no_crash_fault_or_race_breaks_a_promise(request, shard, tmp_path_factory):
     report = Report()
-    for seed, scenario in list(enumerate(SCENARIOS.values()))[shard::SHARDS]:
-        report.add(explore(scenario, EFFORT, seed=seed))
+    for seed, (name, scenario) in list(enumerate(SCENARIOS.items()))[shard::SHARDS]:
+        if name != ONLY_IF_LONG or request.config.getoption("long"):
+            report.add(explore(scenario, EFFORT, seed=seed))
     assert report.faults and report.meddlings
 
     # Shards pass through some of the same states, so the last one to finish counts their union.

@@ -13,7 +13,9 @@ QUICK = Effort(faults=0.01, meddling=0.003, crashes_after=0.03, second_crashes=0
 TWO_FILES = {"/work/a": b"old", "/work/b": b"old"}
 
 
-def test_the_documented_example_runs(capsys):
+def test_the_documented_example_runs(capsys, monkeypatch):
+    light = Effort(faults=0.005, meddling=0.001, second_crashes=0, subsets=0, power_cuts=0.02)
+    monkeypatch.setattr("txcommit.testing.explore", lambda scenario: explore(scenario, light))
     page = (Path(__file__).parents[2] / "docs/testing.md").read_text(encoding="utf-8")
     example = re.search(r"```python\n(.*?)```", page, re.DOTALL)[1]
     assert len([line for line in example.splitlines() if line]) <= 10

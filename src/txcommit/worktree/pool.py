@@ -129,9 +129,10 @@ def _copies_in(place: str) -> Iterator[_About]:
         try:
             with open(f"{folder}/about", "rb") as file:
                 size, root = os.fsdecode(file.read()).split(" ", 1)
-                yield _About(os.fstat(file.fileno()).st_mtime, int(size), root, folder)
+                about = _About(os.fstat(file.fileno()).st_mtime, int(size), root, folder)
         except (OSError, ValueError):
-            yield _About(0, 0, "", folder)
+            about = _About(0, 0, "", folder)
+        yield about  # With the file closed, or Windows would not remove it.
 
 
 def _remove_if_idle(folder: str) -> bool:
