@@ -4,6 +4,7 @@ import argparse
 import os
 import platform
 import re
+from importlib import import_module
 from pathlib import Path
 
 from benchmarks import (
@@ -18,7 +19,8 @@ from benchmarks import (
 )
 
 DOCS = Path(__file__).parents[1] / "docs"
-PARTS = ["commits", "calls", "django", "interfaces", "worktree", "snapshots", "agents", "growth"]
+# The frameworks come last, since their many objects would slow every garbage collection.
+PARTS = ["commits", "calls", "django", "interfaces", "worktree", "snapshots", "growth", "agents"]
 
 
 def machine():
@@ -78,7 +80,7 @@ def main():
         "interfaces": lambda: [interfaces.measure()],
         "worktree": worktree.measure,
         "snapshots": snapshots.measure,
-        "agents": agents.measure,
+        "agents": lambda: import_module("benchmarks.agents").measure(),
         "growth": growth.measure,
     }
     for part in options.parts or PARTS:
