@@ -8,7 +8,6 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks import (
-    agents,
     commits,
     counts,
     django_upgrade,

@@ -146,6 +146,8 @@ def load_tree(tree: StagedTree, stored: StoredTree) -> None:
     described = Overlay(Baseline(baseline.fs, baseline.root, baseline.limits))
     relied, staged = load_entries(tree, stored.relied), load_entries(tree, stored.staged)
     for path, then in relied.items():
+        if then is not None and then.kind != "other" and then.mode is None:
+            raise ValueError(f"{path!r} had no mode")
         then = then and Entry(then.kind, then.mode, then.data, then.version, path, size=then.size)
         names = stored.listings.get(path)
         listing = None if names is None else frozenset(names)
