@@ -4,7 +4,7 @@ import pytest
 
 import txcommit
 from tests.testing import stories
-from txcommit.testing import OtherProgram
+from txcommit.testing import Effort, OtherProgram, explore
 from txcommit.testing.catalogue import FILES, LONG, SCENARIOS, store_of
 from txcommit.testing.crashes import Moments
 from txcommit.testing.outside import tree
@@ -327,3 +327,11 @@ def test_new_content_is_kept_although_its_other_name_is_a_backup_that_goes():
             host.resolve(entry.id, "restore")
     assert stories.read(fs, "/work/a") == FILES["/work/a"]
     assert stories.is_on_disk(fs, FILES["/work/b"])
+
+
+def test_a_journal_that_a_dead_save_removed_does_not_come_back_without_its_marker():
+    events = (
+        r"^fault 'once' at step \d+, open_folder\('0'|^killed after step \d+, remove\('journal'"
+        r"|^killed after step \d+, remove_folder|^recovery began|^power cut at the end"
+    )
+    assert explore(SCENARIOS["save beside the file, new folders"], Effort(only=events)).faults

@@ -247,14 +247,17 @@ class LockedStore(Store):
         where = identify(self.fs, self.folder, self.path)
         self.journal.compact(where, journal_id or self.journal.ledger.checkpoint.journal_id)
 
-    def remove(self) -> None:
+    def remove(self, *, after_crash: bool = False) -> None:
         """Take away a clean store, unless it holds bytes that were set aside."""
         fs, slots = self.fs, self.find_slots()
         if fs.stat(self.folder, PRESERVED) or (slots is not None and fs.list_folder(slots)):
             return
         self._close_slots()
         self._use(None)
-        journalled = fs.stat(self.folder, JOURNAL) is not None
+        # A dead process may have removed the journal, and not lived to make that durable.
+        if after_crash:
+            barrier(fs, Barrier.CLEAN_UP, [fs.open_folder(self.folder, ".")])
+        journalled = after_crash or fs.stat(self.folder, JOURNAL) is not None
         # No crash may leave slots without their journal, or anything in git's sight.
         for name in sorted(
             fs.list_folder(self.folder), key=lambda it: (it == IGNORE, it == JOURNAL)

@@ -72,7 +72,7 @@ class SaveFolder:
         fs, stores = self._fs, [self._store(beside=beside) for beside in (False, True)]
         stores[1].write_marker(locked)
         for store in stores:
-            store.recover(locked)
+            store.recover(locked, after_crash=True)
         preserved = stores[1].config.preserved(Location(stores[1].path))
         for name in self.old_slots(locked.root):
             one_step.sweep(fs, locked.root, self._root, name, preserved)

@@ -120,7 +120,7 @@ class SaveStore:
     def saw_a_journal(self) -> bool:
         return False
 
-    def recover(self, locked: Locked) -> None:
+    def recover(self, locked: Locked, *, after_crash: bool = False) -> None:
         config = self.config
         try:
             recover_locked(config, locked)
@@ -136,9 +136,11 @@ class SaveStore:
         if self.locate(locked.root).has_store:
             with LockedStore(locked, self.path) as store:
                 if self._beside:
-                    store.remove()
+                    store.remove(after_crash=after_crash)
                 else:  # Once the marker has gone, no starting host would look here.
                     barrier(self._fs, Barrier.CLEAN_UP, [self._fs.open_folder(store.slots(), ".")])
+        elif self._beside and after_crash:  # It may be gone, but not yet durably.
+            barrier(self._fs, Barrier.CLEAN_UP, [self._fs.open_folder(locked.root, ".")])
 
 
 def lasting_identity(fs: FileSystem, folder: Handle) -> str:
