@@ -335,3 +335,17 @@ def test_a_journal_that_a_dead_save_removed_does_not_come_back_without_its_marke
         r"|^killed after step \d+, remove_folder|^recovery began|^power cut at the end"
     )
     assert explore(SCENARIOS["save beside the file, new folders"], Effort(only=events)).faults
+
+
+def test_a_journal_that_a_dead_save_removed_does_not_come_back_into_gits_sight():
+    scenario = SCENARIOS["save beside the file, new folders"]
+    moments = Moments(fs := scenario.machine())
+    scenario.action(stepped(fs, moments))
+    (killed,) = (each.fs for each in moments.for_kills if "remove('journal')" in each.when)
+    store = "/work/.txcommit-save"
+    found = [
+        tree(cut.disk.cached)
+        for cut in stories.power_cuts_in(killed.after_kill(), scenario.restart)
+    ]
+    with_journal = [paths for paths in found if f"{store}/journal" in paths]
+    assert with_journal and all(f"{store}/.gitignore" in paths for paths in with_journal)
