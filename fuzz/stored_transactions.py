@@ -35,9 +35,7 @@ def test_one_input(data):
     fs, forged = planted(), mutate_sealed(stored(), Feed(data))
     protected = off_limits(fs)
     with start_host(fs) as host, typed_errors_only():
-        with patch(
-            "txcommit.host.transaction.digest_of", return_value=ANY
-        ):  # A forger would match it.
+        with patch("txcommit.host.storing.digest_of", return_value=ANY):  # A forger would match it.
             tx = host.open(ROOT).load(forged)
         assert SECRET not in tx.preview().diff_bytes
         assert all(file.hunks for file in tx.preview().files) and isinstance(tx.edits, list)

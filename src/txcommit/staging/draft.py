@@ -26,7 +26,7 @@ from txcommit.staging.resolver import Rules
 from txcommit.staging.tree import StagedTree, require_file
 
 if TYPE_CHECKING:
-    from txcommit.edits.hunks import LineHunk
+    from txcommit.staging.hunks import Splits
 
 Content = str | bytes
 Expected = str | Absent | None
@@ -52,7 +52,7 @@ class Draft:
         self._done: list[Log] = []
         self._undone: list[tuple[Edit, Log]] = []
         self._rebases = 0
-        self._splits: dict[tuple[str, str], list[LineHunk]] = {}
+        self._splits: Splits = {}
         self._preview: Preview | None = None
         self._closed: str | None = None
 

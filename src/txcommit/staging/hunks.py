@@ -1,7 +1,6 @@
 """A file's change as the hunks that a reviewer accepts or rejects."""
 
 import hashlib
-from collections.abc import Mapping
 
 from txcommit.edits import hunks as lines
 from txcommit.edits.gitformat import is_binary
@@ -9,7 +8,7 @@ from txcommit.edits.textdiff import TextDiff
 from txcommit.models import Hunk
 from txcommit.plan import Entry, FileChange
 
-Splits = Mapping[tuple[str, str], list[lines.LineHunk]]
+Splits = dict[tuple[str, str], list[lines.LineHunk]]
 """By old and new version: the hunks that a rejection left. A new diff might cut them otherwise."""
 
 

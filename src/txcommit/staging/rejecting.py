@@ -4,18 +4,16 @@ from collections.abc import Callable, Collection
 
 from msgspec import structs
 
-from txcommit.edits.hunks import LineHunk, with_only
+from txcommit.edits.hunks import with_only
 from txcommit.errors import AlreadyExists, InvalidEdit, NotAFile, NotFound
 from txcommit.plan import Entry, FileChange, version_of
-from txcommit.staging.hunks import hunks_of, line_hunks, line_id, new_mode
+from txcommit.staging.hunks import Splits, hunks_of, line_hunks, line_id, new_mode
 from txcommit.staging.paths import parents
 from txcommit.staging.planning import summarise
 from txcommit.staging.tree import StagedTree
 
-_Splits = dict[tuple[str, str], list[LineHunk]]
 
-
-def reject(tree: StagedTree, ids: Collection[str], splits: _Splits) -> None:
+def reject(tree: StagedTree, ids: Collection[str], splits: Splits) -> None:
     chosen, unknown = [], set(ids)
     for file in summarise(tree.overlay).files:
         if hunks := [hunk for hunk in hunks_of(file, splits) if hunk.id in ids]:
@@ -54,7 +52,7 @@ def reject(tree: StagedTree, ids: Collection[str], splits: _Splits) -> None:
 
 
 def _what_is_left(
-    file: FileChange, kinds: Collection[str], ids: Collection[str], splits: _Splits
+    file: FileChange, kinds: Collection[str], ids: Collection[str], splits: Splits
 ) -> Entry:
     old, new = file.old, file.new
     assert old is not None and new is not None
